@@ -1,0 +1,1 @@
+"""Schemas and grammars, and stepping through them token by token."""

@@ -1,0 +1,1 @@
+"""Joins the three services behind gRPC and OpenAI's HTTP API."""

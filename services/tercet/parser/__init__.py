@@ -1,0 +1,1 @@
+"""Reads a model's output, and builds the grammar for it."""
