@@ -1,0 +1,154 @@
+"""Finds a Hugging Face model in the hub's local cache, or else downloads the files it needs."""
+
+import errno
+import glob
+import os
+import re
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from pathlib import Path, PurePosixPath
+
+os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")  # read once, on import
+
+import httpx2
+from huggingface_hub import constants, errors, get_cached_repo_tree, snapshot_download
+
+from tercet.errors import NotFoundError, SetupError, TercetError
+from tercet.model.download import download_resumably
+from tercet.model.layout import (
+    Layout,
+    find_layout,
+    gguf_models,
+    no_weights_error,
+    settings_files,
+    weight_names,
+)
+
+# Carried over with no second rounding, so the best choice when the operator names none.
+_DEFAULT_QUANTISATION = "Q8_0"
+
+
+def fetch_from_hub(spec: str, weights: bool, revision: str | None) -> Path:
+    """Return the folder or file for `OWNER/NAME[/PATH][:QUANTISATION]`.
+
+    The network is used only if a needed file is not on disk.
+    """
+    location, _, quantisation = spec.partition(":")
+    parts = PurePosixPath(location).parts
+    repo, inside = "/".join(parts[:2]), "/".join(parts[2:])
+    try:
+        with suppress(NotFoundError, errors.LocalEntryNotFoundError):
+            snapshot = Path(
+                snapshot_download(repo, revision=revision, local_files_only=True, allow_patterns=[])
+            )
+            names = _list_files(repo, snapshot)
+            return _gather(spec, snapshot, names, inside, quantisation, weights, _require)
+        # An empty selection fetches just the revision's commit and its list of files.
+        snapshot = Path(snapshot_download(repo, revision=revision, allow_patterns=[]))
+
+        def download(files: list[Path]) -> None:
+            wanted = [file.relative_to(snapshot).as_posix() for file in files if not file.exists()]
+            if wanted:
+                download_resumably(repo, snapshot, wanted)
+                patterns = [glob.escape(name) for name in wanted]
+                snapshot_download(repo, revision=snapshot.name, allow_patterns=patterns)
+
+        names = _list_files(repo, snapshot)
+        return _gather(spec, snapshot, names, inside, quantisation, weights, download)
+    except (OSError, httpx2.HTTPError, errors.HFValidationError) as error:
+        raise _explain(error, repo, revision) from error
+
+
+def _list_files(repo: str, snapshot: Path) -> list[str]:
+    try:
+        return [file.path for file in get_cached_repo_tree(repo, revision=snapshot.name)]
+    except errors.CachedRepoTreeNotFoundError:
+        # Older clients record no list, so what they downloaded is all that is known.
+        names = [file.relative_to(snapshot).as_posix() for file in snapshot.rglob("*")]
+        if not gguf_models(names) and not any(name.endswith("tokenizer.json") for name in names):
+            raise NotFoundError(f"The copy of {repo} on this machine is incomplete.") from None
+        return names
+
+
+def _require(files: list[Path]) -> None:
+    for file in files:
+        if not file.exists():
+            raise NotFoundError(f"{file} is missing.")
+
+
+def _gather(
+    spec: str,
+    snapshot: Path,
+    names: Collection[str],
+    inside: str,
+    quantisation: str,
+    weights: bool,
+    obtain: Callable[[list[Path]], None],
+) -> Path:
+    """Obtain the small files, and then the weights that those name."""
+    subfolder, chosen = (inside, None) if inside not in names else _split_file(inside)
+    prefix = f"{subfolder}/" if subfolder else ""
+    names = [name.removeprefix(prefix) for name in names if name.startswith(prefix)]
+    if not names:
+        raise NotFoundError(f"There is no {spec} on the hub.", reason="MODEL_NOT_FOUND")
+    folder = snapshot / subfolder
+    kind, entry = chosen or _choose(spec, names, quantisation)
+    if kind == "gguf" and entry:
+        parts = [folder / name for name in weight_names(folder, entry)]
+        obtain(parts if weights else parts[:1])
+        return parts[0]
+    obtain([folder / name for name in settings_files(names)])
+    if not weights:
+        return folder
+    if entry is None:
+        raise no_weights_error(spec, names)
+    files = weight_names(folder, entry)
+    # A graph's weights lie beside it, as model.onnx.data or model.onnx_data_1.
+    beside = [name for name in names if kind == "onnx" and name.startswith(tuple(files))]
+    obtain([folder / name for name in {*files, *beside}])
+    return folder / entry if entry.endswith(".onnx") or chosen else folder
+
+
+def _split_file(inside: str) -> tuple[str, Layout]:
+    subfolder, _, name = inside.rpartition("/")
+    if subfolder == "onnx":
+        subfolder, name = "", inside
+    return subfolder, find_layout(inside, [name])
+
+
+def _choose(spec: str, names: Collection[str], quantisation: str) -> Layout:
+    models = gguf_models(names)
+    tag = re.compile(rf"[-_./]{re.escape(quantisation or _DEFAULT_QUANTISATION)}[-./]", re.I)
+    tagged = [name for name in models if tag.search(f"/{name}")]
+    if quantisation and not tagged:
+        raise NotFoundError(
+            f"{spec} matches no GGUF file. The repository has: {', '.join(models) or 'none'}.",
+            reason="MODEL_NOT_FOUND",
+        )
+    others = [] if quantisation else [name for name in names if not name.endswith(".gguf")]
+    return find_layout(spec.partition(":")[0], [*(tagged or models), *others])
+
+
+def _explain(error: Exception, repo: str, revision: str | None) -> TercetError:
+    sign_in = "set HF_TOKEN or run `hf auth login`"
+    match error:
+        case errors.GatedRepoError():
+            return SetupError(f"{repo} is gated. Accept its terms on the hub, then {sign_in}.")
+        case errors.RevisionNotFoundError():
+            return NotFoundError(f"{repo} has no revision {revision!r}.", reason="MODEL_NOT_FOUND")
+        case errors.RepositoryNotFoundError() | errors.HFValidationError():
+            return NotFoundError(
+                f"{repo} is neither a path here nor a model on the hub. If it is private, {sign_in}.",
+                reason="MODEL_NOT_FOUND",
+            )
+        case OSError(errno=errno.ENOSPC | errno.EDQUOT):
+            return SetupError(
+                f"The disk is full, so {repo} cannot be downloaded to {constants.HF_HUB_CACHE}: "
+                f"{error.strerror}. Free some space or set HF_HOME, and the download will resume.",
+                reason="DISK_FULL",
+            )
+    cause = str(error.__cause__ or error).strip().partition("\n")[0].rstrip(".")
+    return SetupError(
+        f"{repo} is not on this machine, or not all of it, and downloading it failed: {cause}.",
+        reason="DOWNLOAD_FAILED",
+    )
