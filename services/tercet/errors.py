@@ -61,6 +61,18 @@ class UnavailableError(TercetError):
     default_reason = "UNAVAILABLE"
 
 
+class UnauthenticatedError(TercetError):
+    """The caller's API key is missing or wrong."""
+
+    default_reason = "BAD_API_KEY"
+
+
+class DeadlineError(TercetError):
+    """The caller's deadline passed before the work was done."""
+
+    default_reason = "DEADLINE_EXCEEDED"
+
+
 def check_limit(what: str, value: int, limit: int, *, field: str | None = None) -> None:
     """Refuse `value` if it is over `limit`. `what` is a plural noun, such as "messages"."""
     if value > limit:

@@ -1,0 +1,160 @@
+"""What surrounds every call, over gRPC or HTTP: its key, id, deadline, log line and span."""
+
+import asyncio
+import re
+import secrets
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+
+import grpc
+import structlog
+from prometheus_client import Gauge, Histogram
+
+from tercet.errors import OverloadedError, TercetError, UnavailableError
+from tercet.rpc.keys import KeyRing
+from tercet.rpc.settings import ServerSettings
+from tercet.rpc.status import code_of, from_rpc_error
+
+REQUEST_ID_HEADER = "x-request-id"
+_FIT_TO_LOG = re.compile(r"[\w.:-]{1,128}", re.ASCII)
+
+_OPEN_CALLS = Gauge("tercet_open_calls", "Calls being answered.")
+_CALL_SECONDS = Histogram(
+    "tercet_call_duration_seconds",
+    "Time from a call's start to its status.",
+    ["method", "code"],
+    buckets=(0.001, 0.005, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300),
+)
+
+log = structlog.get_logger()
+
+
+@dataclass
+class Call:
+    """A call that a server is answering."""
+
+    method: str
+    request_id: str
+    deadline: float | None  # on the monotonic clock
+    identity: str = ""
+    code: grpc.StatusCode = grpc.StatusCode.OK
+    onward_headers: dict[str, str] = field(default_factory=dict)
+
+
+current_call: ContextVar[Call | None] = ContextVar("current_call", default=None)
+
+
+def caller_identity() -> str:
+    """A hash of the current caller's API key, for cache salts; "" when the server needs no key."""
+    call = current_call.get()
+    return call.identity if call else ""
+
+
+def request_id_from(headers: Mapping[str, str]) -> str:
+    """The caller's request id, or a new one."""
+    given = headers.get(REQUEST_ID_HEADER, "")
+    return given if _FIT_TO_LOG.fullmatch(given) else secrets.token_hex(8)
+
+
+class Calls:
+    """Admits one server's calls and accounts for each."""
+
+    def __init__(self, service: str, settings: ServerSettings) -> None:
+        self.keys = KeyRing(settings.api_key)
+        self.refusal: str | None = None
+        """Why no call is admitted for now, such as "The tokenizer is still loading."."""
+        self._max_open = settings.max_streams
+        self._open = 0
+        self._tracer = None
+        if settings.otlp_endpoint:
+            from tercet.rpc.tracing import Tracer
+
+            self._tracer = Tracer(service, settings.otlp_endpoint)
+
+    @contextmanager
+    def admit(
+        self,
+        method: str,
+        headers: Mapping[str, str],
+        *,
+        request_id: str | None = None,
+        timeout_seconds: float | None = None,
+    ) -> Iterator[Call]:
+        """Answer a call within this block. `method` labels metrics, so it is never user text.
+
+        Raises:
+            TercetError: The call was refused, or the block failed in any way but cancellation.
+        """
+        started = time.monotonic()
+        deadline = None if timeout_seconds is None else started + timeout_seconds
+        call = Call(method, request_id or request_id_from(headers), deadline)
+        call.onward_headers[REQUEST_ID_HEADER] = call.request_id
+        with ExitStack() as scope:
+            scope.callback(current_call.reset, current_call.set(call))
+            scope.enter_context(structlog.contextvars.bound_contextvars(request_id=call.request_id))
+            if self._tracer:
+                scope.enter_context(self._tracer.span(call, headers))
+            outcome = {}
+            try:
+                call.identity = self.keys.identify(headers)
+                scope.enter_context(self._place())
+                yield call
+            except (asyncio.CancelledError, ConnectionResetError):
+                call.code = grpc.StatusCode.CANCELLED
+                raise
+            except Exception as failure:
+                error = _explain(failure, call)
+                call.code, outcome = code_of(error), {"reason": error.reason}
+                raise error from None
+            finally:
+                seconds = time.monotonic() - started
+                _CALL_SECONDS.labels(method, call.code.name).observe(seconds)
+                log.info(
+                    "call", method=method, code=call.code.name, seconds=round(seconds, 4), **outcome
+                )
+
+    async def finished(self, timeout_seconds: float) -> None:
+        """Wait until no call is open, or the time is up."""
+        deadline = time.monotonic() + timeout_seconds
+        while self._open and time.monotonic() < deadline:  # noqa: ASYNC110
+            await asyncio.sleep(0.02)
+
+    def close(self) -> None:
+        """Send what is left of the traces."""
+        if self._tracer:
+            self._tracer.close()
+
+    @contextmanager
+    def _place(self) -> Iterator[None]:
+        if self.refusal:
+            raise UnavailableError(self.refusal)
+        if self._open >= self._max_open:
+            raise OverloadedError(
+                f"Too many open calls: {self._open + 1:,}, and the limit is {self._max_open:,}.",
+                limit=self._max_open,
+                value=self._open + 1,
+            )
+        self._open += 1
+        try:
+            with _OPEN_CALLS.track_inprogress():
+                yield
+        finally:
+            self._open -= 1
+
+
+def _explain(failure: Exception, call: Call) -> TercetError:
+    match failure:
+        case TercetError():
+            return failure
+        case grpc.aio.AioRpcError():
+            return from_rpc_error(failure)
+        case ExceptionGroup():
+            return _explain(failure.exceptions[0], call)
+        case _:
+            log.error("call failed", exc_info=failure)
+            return TercetError(
+                f"An internal error occurred. The log has it under request id {call.request_id}."
+            )

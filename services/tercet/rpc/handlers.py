@@ -1,0 +1,68 @@
+"""gRPC handlers built from a service's descriptor, each running its method as an admitted call."""
+
+import inspect
+from collections.abc import Callable
+from contextlib import aclosing
+from typing import Any
+
+import grpc
+from google.protobuf.descriptor import MethodDescriptor, ServiceDescriptor
+from google.protobuf.message_factory import GetMessageClass
+
+from tercet.errors import TercetError
+from tercet.rpc.calls import REQUEST_ID_HEADER, Calls, request_id_from
+from tercet.rpc.status import to_status
+
+Context = grpc.aio.ServicerContext[Any, Any]
+
+_HANDLER_KINDS: dict[tuple[bool, bool], Callable[..., Any]] = {
+    (False, False): grpc.unary_unary_rpc_method_handler,
+    (False, True): grpc.unary_stream_rpc_method_handler,
+    (True, False): grpc.stream_unary_rpc_method_handler,
+    (True, True): grpc.stream_stream_rpc_method_handler,
+}
+
+
+def build_handler(
+    service: ServiceDescriptor, servicer: Callable[[], object], calls: Calls
+) -> grpc.GenericRpcHandler:
+    """Route a service's methods to `servicer()`, which is asked only once a call is admitted."""
+    handlers = {method.name: _handler(method, servicer, calls) for method in service.methods}
+    return grpc.method_handlers_generic_handler(service.full_name, handlers)
+
+
+def headers_of(context: Context) -> dict[str, str]:
+    """A call's text metadata."""
+    metadata = context.invocation_metadata() or ()
+    return {key: value for key, value in metadata if isinstance(value, str)}
+
+
+def _handler(method: MethodDescriptor, servicer: Callable[[], object], calls: Calls) -> Any:
+    label = f"{method.containing_service.name}/{method.name}"
+
+    async def handle(request: object, context: Context) -> object:
+        headers = headers_of(context)
+        request_id = request_id_from(headers)
+        trailers = ((REQUEST_ID_HEADER, request_id),)
+        context.set_trailing_metadata(trailers)
+        try:
+            with calls.admit(
+                label, headers, request_id=request_id, timeout_seconds=context.time_remaining()
+            ):
+                reply = getattr(servicer(), method.name)(request, context)
+                if not inspect.isasyncgen(reply):
+                    return await reply
+                # Closed here and now, so that a cancelled stream lets go of its work at once.
+                async with aclosing(reply):
+                    async for response in reply:
+                        await context.write(response)
+                return None
+        except TercetError as error:
+            status = to_status(error)
+            await context.abort(status.code, status.details, trailers + status.trailing_metadata)
+
+    return _HANDLER_KINDS[method.client_streaming, method.server_streaming](
+        handle,
+        request_deserializer=GetMessageClass(method.input_type).FromString,
+        response_serializer=GetMessageClass(method.output_type).SerializeToString,
+    )
