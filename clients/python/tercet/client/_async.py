@@ -1,0 +1,121 @@
+"""The asyncio client."""
+
+# ruff: noqa: ASYNC109 - unlike asyncio.timeout, `timeout` is a deadline that the server sees too
+
+from collections.abc import AsyncIterator, Sequence
+from typing import Any, Generic, Self, Unpack
+
+import grpc
+
+from tercet.client._connection import CHANNEL_OPTIONS, gateway_address, key_metadata
+from tercet.client._errors import service_errors
+from tercet.client._reply import Answer, Reply, Schema, fold
+from tercet.client._requests import (
+    ChatOptions,
+    Conversation,
+    Options,
+    chat_request,
+    complete_request,
+)
+from tercet.client._schemas import ToolLike
+from tercet.v1.chat_pb2 import CompleteResponse, StreamChatRequest, StreamChatResponse
+from tercet.v1.chat_pb2_grpc import ChatServiceStub
+from tercet.v1.common_pb2 import Event
+
+
+class AsyncChatStream(Generic[Answer]):
+    """A reply's events as they are written. Leaving the `async with` block stops the model."""
+
+    def __init__(self, call: Any, tools: Sequence[ToolLike], schema: Schema[Answer]) -> None:
+        self._call, self._tools, self._schema = call, tools, schema
+        self._responses: list[StreamChatResponse] = []
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self._call.cancel()
+
+    async def __aiter__(self) -> AsyncIterator[Event]:
+        with service_errors():
+            async for response in self._call:
+                self._responses.append(response)
+                for event in response.events:
+                    yield event
+
+    async def reply(self) -> Reply[Answer]:
+        """Wait for the rest of the stream, and return the whole reply."""
+        async for _ in self:
+            pass
+        return Reply(fold(self._responses), self._tools, self._schema)
+
+
+class AsyncClient:
+    """`Client` for asyncio, with the same arguments. Create it inside the running loop."""
+
+    def __init__(
+        self,
+        address: str | None = None,
+        *,
+        api_key: str | None = None,
+        credentials: grpc.ChannelCredentials | None = None,
+    ) -> None:
+        self.address = gateway_address(address)
+        self._metadata = key_metadata(api_key)
+        self._channel = (
+            grpc.aio.secure_channel(self.address, credentials, CHANNEL_OPTIONS)
+            if credentials
+            else grpc.aio.insecure_channel(self.address, CHANNEL_OPTIONS)
+        )
+        self._stub = ChatServiceStub(self._channel)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def close(self) -> None:
+        await self._channel.close()
+
+    async def chat(
+        self,
+        messages: Conversation,
+        *,
+        tools: Sequence[ToolLike] = (),
+        schema: Schema[Answer] = None,
+        timeout: float | None = None,
+        **options: Unpack[ChatOptions],
+    ) -> Reply[Answer]:
+        """Answer a conversation; see `Client.chat`."""
+        request = chat_request(messages, tools, schema, options)
+        with service_errors():
+            response = await self._stub.Chat(request, timeout=timeout, metadata=self._metadata)
+        return Reply(response, tools, schema)
+
+    def stream(
+        self,
+        messages: Conversation,
+        *,
+        tools: Sequence[ToolLike] = (),
+        schema: Schema[Answer] = None,
+        timeout: float | None = None,
+        **options: Unpack[ChatOptions],
+    ) -> AsyncChatStream[Answer]:
+        """Like `chat`, with events as the model writes."""
+        request = StreamChatRequest(request=chat_request(messages, tools, schema, options))
+        call = self._stub.StreamChat(request, timeout=timeout, metadata=self._metadata)
+        return AsyncChatStream(call, tools, schema)
+
+    async def complete(
+        self,
+        prompt: str | Sequence[int],
+        *,
+        prompt_logprob_count: int | None = None,
+        timeout: float | None = None,
+        **options: Unpack[Options],
+    ) -> CompleteResponse:
+        """Continue text or token ids, with no chat template."""
+        request = complete_request(prompt, prompt_logprob_count, options)
+        with service_errors():
+            return await self._stub.Complete(request, timeout=timeout, metadata=self._metadata)

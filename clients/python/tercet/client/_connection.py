@@ -1,0 +1,15 @@
+"""Where a client connects, and as whom."""
+
+import os
+
+CHANNEL_OPTIONS = (("grpc.max_receive_message_length", -1),)  # logprobs can pass gRPC's 4 MB
+
+
+def gateway_address(address: str | None) -> str:
+    return address or os.environ.get("TERCET_GATEWAY_ADDRESS") or "localhost:50051"
+
+
+def key_metadata(api_key: str | None = None) -> tuple[tuple[str, str], ...]:
+    """The `metadata=` that gives a stub's call this key, or else the one in TERCET_API_KEY."""
+    keys = (api_key or os.environ.get("TERCET_API_KEY", "")).split()  # a server may list several
+    return (("authorization", f"Bearer {keys[0]}"),) if keys else ()
