@@ -16,6 +16,7 @@ from tercet.client._connection import key_metadata
 from tercet.client._errors import NoAnswerError, ServiceError
 from tercet.client._reply import Reply
 from tercet.client._requests import ChatOptions, Options
+from tercet.client._schemas import to_tool
 from tercet.client._sync import ChatStream, Client
 
 __all__ = [
@@ -29,4 +30,5 @@ __all__ = [
     "Reply",
     "ServiceError",
     "key_metadata",
+    "to_tool",
 ]

@@ -13,6 +13,7 @@ from tercet.v1.common_pb2 import Tool
 
 # A function, a Tool, or OpenAI's description of one, with or without its "function" wrapper.
 ToolLike = Callable[..., Any] | Tool | Mapping[str, Any]
+_TOOL_FIELDS = {"name": str, "description": str, "parameters": dict, "strict": bool, "type": str}
 
 
 def to_json(value: object) -> str:
@@ -43,14 +44,29 @@ def schema_json(type_or_function: Any) -> str:
 
 
 def to_tool(tool: ToolLike) -> Tool:
+    """Describe a tool as the gateway takes it.
+
+    Raises:
+        TypeError: It is none of the forms of a tool.
+    """
     if isinstance(tool, Tool):
         return tool
-    if isinstance(tool, Mapping):
-        fields = dict(tool.get("function", tool))
-        fields.pop("type", None)
-        if (parameters := fields.pop("parameters", None)) is not None:
-            fields["parameters_json"] = to_json(parameters)
-        return Tool(**fields)
+    if callable(tool):
+        description = inspect.getdoc(tool)
+        return Tool(name=tool.__name__, description=description, parameters_json=schema_json(tool))
+
+    fields = tool.get("function", tool) if isinstance(tool, Mapping) else None
+    if not isinstance(fields, Mapping) or not fields.get("name"):
+        raise TypeError('A tool needs a "name", and may have a "description" and "parameters".')
+    for key, value in fields.items():
+        if key not in _TOOL_FIELDS:
+            raise TypeError(f"A tool has no {key!r}. It can have: {', '.join(_TOOL_FIELDS)}.")
+        if value is not None and not isinstance(value, _TOOL_FIELDS[key]):
+            raise TypeError(f"A tool's {key!r} must be a {_TOOL_FIELDS[key].__name__}.")
+    parameters = fields.get("parameters")
     return Tool(
-        name=tool.__name__, description=inspect.getdoc(tool), parameters_json=schema_json(tool)
+        name=fields["name"],
+        description=fields.get("description"),
+        parameters_json="" if parameters is None else to_json(parameters),
+        strict=bool(fields.get("strict")),
     )
