@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from tercet.v1 import common_pb2 as tercet_dot_v1_dot_common__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x14tercet/v1/chat.proto\x12\ttercet.v1\x1a\x16tercet/v1/common.proto\"\x91\x02\n\x11GenerationOptions\x12\x17\n\nmax_tokens\x18\x01 \x01(\x05H\x00\x88\x01\x01\x12%\n\x08sampling\x18\x02 \x01(\x0b\x32\x13.tercet.v1.Sampling\x12)\n\nconstraint\x18\x03 \x01(\x0b\x32\x15.tercet.v1.Constraint\x12\x14\n\x0cstop_strings\x18\x04 \x03(\t\x12\x1a\n\rlogprob_count\x18\x05 \x01(\x05H\x01\x88\x01\x01\x12\x16\n\x0einclude_tokens\x18\x06 \x01(\x08\x12\x12\n\ncache_salt\x18\x07 \x01(\t\x12\x12\n\nignore_eos\x18\x08 \x01(\x08\x42\r\n\x0b_max_tokensB\x10\n\x0e_logprob_count\"z\n\x05Usage\x12\x1a\n\x12prompt_token_count\x18\x01 \x01(\x05\x12\x1a\n\x12\x63\x61\x63hed_token_count\x18\x02 \x01(\x05\x12\x1a\n\x12output_token_count\x18\x03 \x01(\x05\x12\x1d\n\x15reasoning_token_count\x18\x04 \x01(\x05\"s\n\x0cOutputTokens\x12\x0b\n\x03ids\x18\x01 \x03(\x05\x12\'\n\x07origins\x18\x02 \x03(\x0e\x32\x16.tercet.v1.TokenOrigin\x12-\n\x08logprobs\x18\x03 \x03(\x0b\x32\x1b.tercet.v1.PositionLogprobs\"{\n\x06\x46inish\x12\'\n\x06reason\x18\x01 \x01(\x0e\x32\x17.tercet.v1.FinishReason\x12\x1f\n\x05usage\x18\x02 \x01(\x0b\x32\x10.tercet.v1.Usage\x12\x13\n\x0bstop_string\x18\x03 \x01(\t\x12\x12\n\nunenforced\x18\x04 \x03(\t\"\xb7\x02\n\x0b\x43hatRequest\x12\r\n\x05model\x18\x01 \x01(\t\x12$\n\x08messages\x18\x02 \x03(\x0b\x32\x12.tercet.v1.Message\x12\x1e\n\x05tools\x18\x03 \x03(\x0b\x32\x0f.tercet.v1.Tool\x12*\n\x0btool_choice\x18\x04 \x01(\x0b\x32\x15.tercet.v1.ToolChoice\x12-\n\x07options\x18\x05 \x01(\x0b\x32\x1c.tercet.v1.GenerationOptions\x12\x1d\n\x15template_options_json\x18\x06 \x01(\t\x12\x1d\n\x15\x63ontinue_last_message\x18\x07 \x01(\x08\x12!\n\x14max_reasoning_tokens\x18\x08 \x01(\x05H\x00\x88\x01\x01\x42\x17\n\x15_max_reasoning_tokens\"\xae\x01\n\x0c\x43hatResponse\x12#\n\x07message\x18\x01 \x01(\x0b\x32\x12.tercet.v1.Message\x12-\n\rinvalid_calls\x18\x02 \x03(\x0b\x32\x16.tercet.v1.CallAborted\x12\'\n\x06tokens\x18\x03 \x01(\x0b\x32\x17.tercet.v1.OutputTokens\x12!\n\x06\x66inish\x18\x04 \x01(\x0b\x32\x11.tercet.v1.Finish\"<\n\x11StreamChatRequest\x12\'\n\x07request\x18\x01 \x01(\x0b\x32\x16.tercet.v1.ChatRequest\"\x82\x01\n\x12StreamChatResponse\x12 \n\x06\x65vents\x18\x01 \x03(\x0b\x32\x10.tercet.v1.Event\x12\'\n\x06tokens\x18\x02 \x01(\x0b\x32\x17.tercet.v1.OutputTokens\x12!\n\x06\x66inish\x18\x03 \x01(\x0b\x32\x11.tercet.v1.Finish\"\xaf\x01\n\x0f\x43ompleteRequest\x12\r\n\x05model\x18\x01 \x01(\t\x12\x0e\n\x06prompt\x18\x02 \x01(\t\x12\x12\n\nprompt_ids\x18\x03 \x03(\x05\x12-\n\x07options\x18\x04 \x01(\x0b\x32\x1c.tercet.v1.GenerationOptions\x12!\n\x14prompt_logprob_count\x18\x05 \x01(\x05H\x00\x88\x01\x01\x42\x17\n\x15_prompt_logprob_count\"\xa2\x01\n\x10\x43ompleteResponse\x12\x0c\n\x04text\x18\x01 \x01(\t\x12\'\n\x06tokens\x18\x02 \x01(\x0b\x32\x17.tercet.v1.OutputTokens\x12\x34\n\x0fprompt_logprobs\x18\x03 \x03(\x0b\x32\x1b.tercet.v1.PositionLogprobs\x12!\n\x06\x66inish\x18\x04 \x01(\x0b\x32\x11.tercet.v1.Finish\"D\n\x15StreamCompleteRequest\x12+\n\x07request\x18\x01 \x01(\x0b\x32\x1a.tercet.v1.CompleteRequest\"\xa8\x01\n\x16StreamCompleteResponse\x12\x0c\n\x04text\x18\x01 \x01(\t\x12\'\n\x06tokens\x18\x02 \x01(\x0b\x32\x17.tercet.v1.OutputTokens\x12\x34\n\x0fprompt_logprobs\x18\x03 \x03(\x0b\x32\x1b.tercet.v1.PositionLogprobs\x12!\n\x06\x66inish\x18\x04 \x01(\x0b\x32\x11.tercet.v1.Finish2\xb1\x02\n\x0b\x43hatService\x12\x37\n\x04\x43hat\x12\x16.tercet.v1.ChatRequest\x1a\x17.tercet.v1.ChatResponse\x12K\n\nStreamChat\x12\x1c.tercet.v1.StreamChatRequest\x1a\x1d.tercet.v1.StreamChatResponse0\x01\x12\x43\n\x08\x43omplete\x12\x1a.tercet.v1.CompleteRequest\x1a\x1b.tercet.v1.CompleteResponse\x12W\n\x0eStreamComplete\x12 .tercet.v1.StreamCompleteRequest\x1a!.tercet.v1.StreamCompleteResponse0\x01\x42\x18\n\ttercet.v1B\tChatProtoP\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x14tercet/v1/chat.proto\x12\ttercet.v1\x1a\x16tercet/v1/common.proto\"\xa3\x02\n\x11GenerationOptions\x12\x17\n\nmax_tokens\x18\x01 \x01(\x05H\x00\x88\x01\x01\x12%\n\x08sampling\x18\x02 \x01(\x0b\x32\x13.tercet.v1.Sampling\x12)\n\nconstraint\x18\x03 \x01(\x0b\x32\x15.tercet.v1.Constraint\x12\x14\n\x0cstop_strings\x18\x04 \x03(\t\x12\x1a\n\rlogprob_count\x18\x05 \x01(\x05H\x01\x88\x01\x01\x12\x16\n\x0einclude_tokens\x18\x06 \x01(\x08\x12\x12\n\ncache_salt\x18\x07 \x01(\t\x12\x12\n\nignore_eos\x18\x08 \x01(\x08\x12\x10\n\x08stop_ids\x18\t \x03(\x05\x42\r\n\x0b_max_tokensB\x10\n\x0e_logprob_count\"z\n\x05Usage\x12\x1a\n\x12prompt_token_count\x18\x01 \x01(\x05\x12\x1a\n\x12\x63\x61\x63hed_token_count\x18\x02 \x01(\x05\x12\x1a\n\x12output_token_count\x18\x03 \x01(\x05\x12\x1d\n\x15reasoning_token_count\x18\x04 \x01(\x05\"s\n\x0cOutputTokens\x12\x0b\n\x03ids\x18\x01 \x03(\x05\x12\'\n\x07origins\x18\x02 \x03(\x0e\x32\x16.tercet.v1.TokenOrigin\x12-\n\x08logprobs\x18\x03 \x03(\x0b\x32\x1b.tercet.v1.PositionLogprobs\"{\n\x06\x46inish\x12\'\n\x06reason\x18\x01 \x01(\x0e\x32\x17.tercet.v1.FinishReason\x12\x1f\n\x05usage\x18\x02 \x01(\x0b\x32\x10.tercet.v1.Usage\x12\x13\n\x0bstop_string\x18\x03 \x01(\t\x12\x12\n\nunenforced\x18\x04 \x03(\t\"\xb7\x02\n\x0b\x43hatRequest\x12\r\n\x05model\x18\x01 \x01(\t\x12$\n\x08messages\x18\x02 \x03(\x0b\x32\x12.tercet.v1.Message\x12\x1e\n\x05tools\x18\x03 \x03(\x0b\x32\x0f.tercet.v1.Tool\x12*\n\x0btool_choice\x18\x04 \x01(\x0b\x32\x15.tercet.v1.ToolChoice\x12-\n\x07options\x18\x05 \x01(\x0b\x32\x1c.tercet.v1.GenerationOptions\x12\x1d\n\x15template_options_json\x18\x06 \x01(\t\x12\x1d\n\x15\x63ontinue_last_message\x18\x07 \x01(\x08\x12!\n\x14max_reasoning_tokens\x18\x08 \x01(\x05H\x00\x88\x01\x01\x42\x17\n\x15_max_reasoning_tokens\"\xae\x01\n\x0c\x43hatResponse\x12#\n\x07message\x18\x01 \x01(\x0b\x32\x12.tercet.v1.Message\x12-\n\rinvalid_calls\x18\x02 \x03(\x0b\x32\x16.tercet.v1.CallAborted\x12\'\n\x06tokens\x18\x03 \x01(\x0b\x32\x17.tercet.v1.OutputTokens\x12!\n\x06\x66inish\x18\x04 \x01(\x0b\x32\x11.tercet.v1.Finish\"<\n\x11StreamChatRequest\x12\'\n\x07request\x18\x01 \x01(\x0b\x32\x16.tercet.v1.ChatRequest\"\x82\x01\n\x12StreamChatResponse\x12 \n\x06\x65vents\x18\x01 \x03(\x0b\x32\x10.tercet.v1.Event\x12\'\n\x06tokens\x18\x02 \x01(\x0b\x32\x17.tercet.v1.OutputTokens\x12!\n\x06\x66inish\x18\x03 \x01(\x0b\x32\x11.tercet.v1.Finish\"\xe7\x01\n\x0f\x43ompleteRequest\x12\r\n\x05model\x18\x01 \x01(\t\x12\x0e\n\x06prompt\x18\x02 \x01(\t\x12\x12\n\nprompt_ids\x18\x03 \x03(\x05\x12-\n\x07options\x18\x04 \x01(\x0b\x32\x1c.tercet.v1.GenerationOptions\x12!\n\x14prompt_logprob_count\x18\x05 \x01(\x05H\x00\x88\x01\x01\x12\x1f\n\x12\x61\x64\x64_special_tokens\x18\x06 \x01(\x08H\x01\x88\x01\x01\x42\x17\n\x15_prompt_logprob_countB\x15\n\x13_add_special_tokens\"\xa2\x01\n\x10\x43ompleteResponse\x12\x0c\n\x04text\x18\x01 \x01(\t\x12\'\n\x06tokens\x18\x02 \x01(\x0b\x32\x17.tercet.v1.OutputTokens\x12\x34\n\x0fprompt_logprobs\x18\x03 \x03(\x0b\x32\x1b.tercet.v1.PositionLogprobs\x12!\n\x06\x66inish\x18\x04 \x01(\x0b\x32\x11.tercet.v1.Finish\"D\n\x15StreamCompleteRequest\x12+\n\x07request\x18\x01 \x01(\x0b\x32\x1a.tercet.v1.CompleteRequest\"\xa8\x01\n\x16StreamCompleteResponse\x12\x0c\n\x04text\x18\x01 \x01(\t\x12\'\n\x06tokens\x18\x02 \x01(\x0b\x32\x17.tercet.v1.OutputTokens\x12\x34\n\x0fprompt_logprobs\x18\x03 \x03(\x0b\x32\x1b.tercet.v1.PositionLogprobs\x12!\n\x06\x66inish\x18\x04 \x01(\x0b\x32\x11.tercet.v1.Finish2\xb1\x02\n\x0b\x43hatService\x12\x37\n\x04\x43hat\x12\x16.tercet.v1.ChatRequest\x1a\x17.tercet.v1.ChatResponse\x12K\n\nStreamChat\x12\x1c.tercet.v1.StreamChatRequest\x1a\x1d.tercet.v1.StreamChatResponse0\x01\x12\x43\n\x08\x43omplete\x12\x1a.tercet.v1.CompleteRequest\x1a\x1b.tercet.v1.CompleteResponse\x12W\n\x0eStreamComplete\x12 .tercet.v1.StreamCompleteRequest\x1a!.tercet.v1.StreamCompleteResponse0\x01\x42\x18\n\ttercet.v1B\tChatProtoP\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -34,29 +34,29 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['DESCRIPTOR']._loaded_options = None
   _globals['DESCRIPTOR']._serialized_options = b'\n\ttercet.v1B\tChatProtoP\001'
   _globals['_GENERATIONOPTIONS']._serialized_start=60
-  _globals['_GENERATIONOPTIONS']._serialized_end=333
-  _globals['_USAGE']._serialized_start=335
-  _globals['_USAGE']._serialized_end=457
-  _globals['_OUTPUTTOKENS']._serialized_start=459
-  _globals['_OUTPUTTOKENS']._serialized_end=574
-  _globals['_FINISH']._serialized_start=576
-  _globals['_FINISH']._serialized_end=699
-  _globals['_CHATREQUEST']._serialized_start=702
-  _globals['_CHATREQUEST']._serialized_end=1013
-  _globals['_CHATRESPONSE']._serialized_start=1016
-  _globals['_CHATRESPONSE']._serialized_end=1190
-  _globals['_STREAMCHATREQUEST']._serialized_start=1192
-  _globals['_STREAMCHATREQUEST']._serialized_end=1252
-  _globals['_STREAMCHATRESPONSE']._serialized_start=1255
-  _globals['_STREAMCHATRESPONSE']._serialized_end=1385
-  _globals['_COMPLETEREQUEST']._serialized_start=1388
-  _globals['_COMPLETEREQUEST']._serialized_end=1563
-  _globals['_COMPLETERESPONSE']._serialized_start=1566
-  _globals['_COMPLETERESPONSE']._serialized_end=1728
-  _globals['_STREAMCOMPLETEREQUEST']._serialized_start=1730
-  _globals['_STREAMCOMPLETEREQUEST']._serialized_end=1798
-  _globals['_STREAMCOMPLETERESPONSE']._serialized_start=1801
-  _globals['_STREAMCOMPLETERESPONSE']._serialized_end=1969
-  _globals['_CHATSERVICE']._serialized_start=1972
-  _globals['_CHATSERVICE']._serialized_end=2277
+  _globals['_GENERATIONOPTIONS']._serialized_end=351
+  _globals['_USAGE']._serialized_start=353
+  _globals['_USAGE']._serialized_end=475
+  _globals['_OUTPUTTOKENS']._serialized_start=477
+  _globals['_OUTPUTTOKENS']._serialized_end=592
+  _globals['_FINISH']._serialized_start=594
+  _globals['_FINISH']._serialized_end=717
+  _globals['_CHATREQUEST']._serialized_start=720
+  _globals['_CHATREQUEST']._serialized_end=1031
+  _globals['_CHATRESPONSE']._serialized_start=1034
+  _globals['_CHATRESPONSE']._serialized_end=1208
+  _globals['_STREAMCHATREQUEST']._serialized_start=1210
+  _globals['_STREAMCHATREQUEST']._serialized_end=1270
+  _globals['_STREAMCHATRESPONSE']._serialized_start=1273
+  _globals['_STREAMCHATRESPONSE']._serialized_end=1403
+  _globals['_COMPLETEREQUEST']._serialized_start=1406
+  _globals['_COMPLETEREQUEST']._serialized_end=1637
+  _globals['_COMPLETERESPONSE']._serialized_start=1640
+  _globals['_COMPLETERESPONSE']._serialized_end=1802
+  _globals['_STREAMCOMPLETEREQUEST']._serialized_start=1804
+  _globals['_STREAMCOMPLETEREQUEST']._serialized_end=1872
+  _globals['_STREAMCOMPLETERESPONSE']._serialized_start=1875
+  _globals['_STREAMCOMPLETERESPONSE']._serialized_end=2043
+  _globals['_CHATSERVICE']._serialized_start=2046
+  _globals['_CHATSERVICE']._serialized_end=2351
 # @@protoc_insertion_point(module_scope)

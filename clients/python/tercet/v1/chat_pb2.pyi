@@ -33,8 +33,9 @@ class GenerationOptions(_message.Message):
     INCLUDE_TOKENS_FIELD_NUMBER: _builtins.int
     CACHE_SALT_FIELD_NUMBER: _builtins.int
     IGNORE_EOS_FIELD_NUMBER: _builtins.int
+    STOP_IDS_FIELD_NUMBER: _builtins.int
     max_tokens: _builtins.int
-    """The most tokens to generate. Unset means until the context window is full."""
+    """The most tokens to generate. Unset means until the context window is full; 0 only scores the prompt."""
     logprob_count: _builtins.int
     """When set, report each output token's logprob and this many alternatives."""
     include_tokens: _builtins.bool
@@ -55,6 +56,10 @@ class GenerationOptions(_message.Message):
     def stop_strings(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Free answer text ends before the first of these. They never cut reasoning, calls or constrained text."""
 
+    @_builtins.property
+    def stop_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """Tokens that end the output, besides the model's own."""
+
     def __init__(
         self,
         *,
@@ -66,10 +71,11 @@ class GenerationOptions(_message.Message):
         include_tokens: _builtins.bool = ...,
         cache_salt: _builtins.str = ...,
         ignore_eos: _builtins.bool = ...,
+        stop_ids: _abc.Iterable[_builtins.int] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_logprob_count", b"_logprob_count", "_max_tokens", b"_max_tokens", "constraint", b"constraint", "logprob_count", b"logprob_count", "max_tokens", b"max_tokens", "sampling", b"sampling"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_logprob_count", b"_logprob_count", "_max_tokens", b"_max_tokens", "cache_salt", b"cache_salt", "constraint", b"constraint", "ignore_eos", b"ignore_eos", "include_tokens", b"include_tokens", "logprob_count", b"logprob_count", "max_tokens", b"max_tokens", "sampling", b"sampling", "stop_strings", b"stop_strings"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_logprob_count", b"_logprob_count", "_max_tokens", b"_max_tokens", "cache_salt", b"cache_salt", "constraint", b"constraint", "ignore_eos", b"ignore_eos", "include_tokens", b"include_tokens", "logprob_count", b"logprob_count", "max_tokens", b"max_tokens", "sampling", b"sampling", "stop_ids", b"stop_ids", "stop_strings", b"stop_strings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__logprob_count: _TypeAlias = _typing.Literal["logprob_count"]  # noqa: Y015
     _WhichOneofArgType__logprob_count: _TypeAlias = _typing.Literal["_logprob_count", b"_logprob_count"]  # noqa: Y015
@@ -363,12 +369,15 @@ class CompleteRequest(_message.Message):
     PROMPT_IDS_FIELD_NUMBER: _builtins.int
     OPTIONS_FIELD_NUMBER: _builtins.int
     PROMPT_LOGPROB_COUNT_FIELD_NUMBER: _builtins.int
+    ADD_SPECIAL_TOKENS_FIELD_NUMBER: _builtins.int
     model: _builtins.str
     """The loaded model's name. Empty means that model."""
     prompt: _builtins.str
     """The prompt as text, in which markers are control tokens. Give this or the ids."""
     prompt_logprob_count: _builtins.int
     """When set, report the logprob of each prompt token but the first, and this many alternatives."""
+    add_special_tokens: _builtins.bool
+    """Whether to add to a text the tokens that the model expects around it, such as BOS. True when unset."""
     @_builtins.property
     def prompt_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """The prompt as ids, used exactly as given."""
@@ -385,13 +394,19 @@ class CompleteRequest(_message.Message):
         prompt_ids: _abc.Iterable[_builtins.int] | None = ...,
         options: Global___GenerationOptions | None = ...,
         prompt_logprob_count: _builtins.int | None = ...,
+        add_special_tokens: _builtins.bool | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_prompt_logprob_count", b"_prompt_logprob_count", "options", b"options", "prompt_logprob_count", b"prompt_logprob_count"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_add_special_tokens", b"_add_special_tokens", "_prompt_logprob_count", b"_prompt_logprob_count", "add_special_tokens", b"add_special_tokens", "options", b"options", "prompt_logprob_count", b"prompt_logprob_count"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_prompt_logprob_count", b"_prompt_logprob_count", "model", b"model", "options", b"options", "prompt", b"prompt", "prompt_ids", b"prompt_ids", "prompt_logprob_count", b"prompt_logprob_count"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_add_special_tokens", b"_add_special_tokens", "_prompt_logprob_count", b"_prompt_logprob_count", "add_special_tokens", b"add_special_tokens", "model", b"model", "options", b"options", "prompt", b"prompt", "prompt_ids", b"prompt_ids", "prompt_logprob_count", b"prompt_logprob_count"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__add_special_tokens: _TypeAlias = _typing.Literal["add_special_tokens"]  # noqa: Y015
+    _WhichOneofArgType__add_special_tokens: _TypeAlias = _typing.Literal["_add_special_tokens", b"_add_special_tokens"]  # noqa: Y015
     _WhichOneofReturnType__prompt_logprob_count: _TypeAlias = _typing.Literal["prompt_logprob_count"]  # noqa: Y015
     _WhichOneofArgType__prompt_logprob_count: _TypeAlias = _typing.Literal["_prompt_logprob_count", b"_prompt_logprob_count"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__add_special_tokens) -> _WhichOneofReturnType__add_special_tokens | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__prompt_logprob_count) -> _WhichOneofReturnType__prompt_logprob_count | None: ...
 
 Global___CompleteRequest: _TypeAlias = CompleteRequest  # noqa: Y015
