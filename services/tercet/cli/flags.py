@@ -1,71 +1,123 @@
-"""Turns a command's function into a command line.
+"""Turns a command's function into a command line, and values back into arguments.
 
 A parameter whose type is a dataclass stands for that class's fields, so a group of flags is
 declared once. Every flag can also be set by its TERCET_ variable.
 """
 
 import dataclasses
-import inspect
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
+from enum import Enum
 from functools import wraps
-from typing import Any, get_type_hints
+from inspect import Parameter, Signature, signature
+from typing import Any, TypeVar, get_args, get_type_hints
 
 import typer
 from typer.core import TyperCommand, TyperOption
+from typer.models import OptionInfo
 
 Command = Callable[..., None]
+Group = TypeVar("Group")
 
-
-def parameters_of(command: Command) -> dict[str, inspect.Parameter]:
-    """A command's arguments and flags by name, with each group spread out."""
-    hints = get_type_hints(command, include_extras=True)
-    parameters = {}
-    for name, parameter in inspect.signature(command).parameters.items():
-        if dataclasses.is_dataclass(hints[name]):
-            parameters |= {field.name: field for field in _fields_of(hints[name])}
-        else:
-            parameters[name] = parameter.replace(
-                kind=parameter.KEYWORD_ONLY, annotation=hints[name]
-            )
-    return parameters
-
-
-def declare(function: Command, parameters: Iterable[inspect.Parameter]) -> None:
-    """Make these the parameters that typer sees on a function that takes `**values`."""
-    signature = inspect.Signature(list(parameters))
-    function.__signature__ = signature  # type: ignore[attr-defined]
-    function.__annotations__ = {name: p.annotation for name, p in signature.parameters.items()}
+_EPILOG = "Every flag has a variable: --some-flag is TERCET_SOME_FLAG."
 
 
 def build(name: str, command: Command) -> TyperCommand:
     """The command line of a function."""
-    hints = get_type_hints(command)
-    groups = {key: hint for key, hint in hints.items() if dataclasses.is_dataclass(hint)}
+    groups = {key: hint for key, hint in get_type_hints(command).items() if _is_group(hint)}
 
     @wraps(command)
     def gather_groups(**values: Any) -> None:
-        for key, group in groups.items():
-            values[key] = group(**{f.name: values.pop(f.name) for f in dataclasses.fields(group)})  # type: ignore[operator]
-        command(**values)
+        made = {key: make_group(group, values) for key, group in groups.items()}
+        command(**{key: made.get(key, values.get(key)) for key in signature(command).parameters})
 
-    declare(gather_groups, parameters_of(command).values())
-    app = typer.Typer(add_completion=False)
-    app.command(name)(gather_groups)
+    _declare(gather_groups, parameters_of(command).values())
+    app = typer.Typer(add_completion=False, rich_markup_mode=None)
+    app.command(name, epilog=_EPILOG)(gather_groups)
     built = typer.main.get_command(app)
     assert isinstance(built, TyperCommand)
-    for option in built.params:
-        if isinstance(option, TyperOption) and not option.envvar:
-            option.envvar = "TERCET_" + max(option.opts, key=len)[2:].replace("-", "_").upper()
+    for option in _options_of(built):
+        option.envvar = option.envvar or f"TERCET_{_flag(option)[2:].replace('-', '_').upper()}"
+        option.show_envvar = False
     return built
 
 
-def _fields_of(group: Any) -> Iterable[inspect.Parameter]:
+def parameters_of(command: Command) -> dict[str, Parameter]:
+    """A command's arguments and flags by name, with each group spread out."""
+    hints = get_type_hints(command, include_extras=True)
+    parameters = {}
+    for name, parameter in signature(command).parameters.items():
+        if _is_group(hints[name]):
+            parameters |= {field.name: field for field in _fields_of(hints[name])}
+        elif parameter.kind != Parameter.VAR_KEYWORD:
+            parameters[name] = parameter.replace(
+                kind=Parameter.KEYWORD_ONLY, annotation=hints[name]
+            )
+    return parameters
+
+
+def is_option(parameter: Parameter) -> bool:
+    """Whether this is a flag and not a positional argument."""
+    return any(isinstance(extra, OptionInfo) for extra in get_args(parameter.annotation))
+
+
+def also_takes(extra: Mapping[str, Parameter]) -> Callable[[Command], Command]:
+    """Give a command further flags, which it receives in its `**values`."""
+
+    def decorate(command: Command) -> Command:
+        own = parameters_of(command)
+        _declare(command, [*own.values(), *(p for name, p in extra.items() if name not in own)])
+        return command
+
+    return decorate
+
+
+def make_group(group: type[Group], values: Mapping[str, Any]) -> Group:
+    """Fill a dataclass with those of the values that are its fields."""
+    return group(**{name: values[name] for name in get_type_hints(group) if name in values})
+
+
+def was_typed(context: typer.Context, name: str) -> bool:
+    """Whether a flag came from the command line, and not from a variable or its default."""
+    source = context.get_parameter_source(name)
+    return source is not None and source.name == "COMMANDLINE"
+
+
+def to_arguments(command: Command, values: Mapping[str, Any]) -> list[str]:
+    """The arguments that give a command those of the values for which it has flags."""
+    arguments = []
+    for option in _options_of(build("", command)):
+        value = values.get(option.name or "")
+        if isinstance(value, bool):
+            arguments += [_flag(option)] if value else option.secondary_opts[:1]
+        elif value is not None:
+            for item in value if option.multiple else [value]:
+                arguments += [_flag(option), str(item.value if isinstance(item, Enum) else item)]
+    return arguments
+
+
+def _is_group(hint: object) -> bool:
+    return dataclasses.is_dataclass(hint)
+
+
+def _fields_of(group: Any) -> Iterable[Parameter]:
     hints = get_type_hints(group, include_extras=True)
     for field in dataclasses.fields(group):
-        default = inspect.Parameter.empty if field.default is dataclasses.MISSING else field.default
-        yield inspect.Parameter(
-            field.name,
-            inspect.Parameter.KEYWORD_ONLY,
-            default=default,
-            annotation=hints[field.name],
+        default = Parameter.empty if field.default is dataclasses.MISSING else field.default
+        yield Parameter(
+            field.name, Parameter.KEYWORD_ONLY, default=default, annotation=hints[field.name]
         )
+
+
+def _declare(function: Command, parameters: Iterable[Parameter]) -> None:
+    """Make these the parameters that typer sees on a function that takes `**values`."""
+    declared = Signature(list(parameters))
+    function.__signature__ = declared  # type: ignore[attr-defined]
+    function.__annotations__ = {name: p.annotation for name, p in declared.parameters.items()}
+
+
+def _options_of(command: TyperCommand) -> list[TyperOption]:
+    return [parameter for parameter in command.params if isinstance(parameter, TyperOption)]
+
+
+def _flag(option: TyperOption) -> str:
+    return max(option.opts, key=len)

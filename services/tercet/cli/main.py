@@ -49,9 +49,10 @@ def _show_version(asked: bool) -> None:
 app = typer.Typer(
     cls=_LazyGroup,
     add_completion=False,
+    rich_markup_mode=None,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 
 
@@ -75,5 +76,8 @@ def main() -> None:
     try:
         app(prog_name="tercet")
     except (TercetError, OSError) as error:
-        typer.echo(f"{typer.style('Error:', fg='red', bold=True)} {error}", err=True)
+        if lifeline.is_supervised():
+            lifeline.report_failure(str(error))
+        else:
+            typer.echo(f"{typer.style('Error:', fg='red', bold=True)} {error}", err=True)
         sys.exit(1)

@@ -28,6 +28,4 @@ ChatTemplate = Annotated[
     Path | None,
     typer.Option(help="A Jinja file to use in place of the model's.", exists=True, dir_okay=False),
 ]
-Port = Annotated[
-    int, typer.Option(help="The gRPC port.", min=1, max=65535, rich_help_panel="Server")
-]
+Port = Annotated[int, typer.Option(help="The gRPC port.", min=1, max=65535)]

@@ -30,7 +30,8 @@ _OPTIONS = (
 
 def open_channel(target: str, settings: ServerSettings) -> grpc.aio.Channel:
     """A channel whose calls carry the API key, and the current request's id, trace and deadline."""
-    if credentials := channel_credentials(settings):
+    credentials = channel_credentials(settings)
+    if credentials and not target.startswith("unix:"):
         channel = grpc.aio.secure_channel(target, credentials, _OPTIONS)
     else:
         channel = grpc.aio.insecure_channel(target, _OPTIONS)

@@ -7,9 +7,10 @@ from typing import Any
 
 import grpc
 from google.protobuf.descriptor import MethodDescriptor, ServiceDescriptor
+from google.protobuf.message import DecodeError, Message
 from google.protobuf.message_factory import GetMessageClass
 
-from tercet.errors import TercetError
+from tercet.errors import InvalidInputError, TercetError
 from tercet.rpc.calls import REQUEST_ID_HEADER, Calls, request_id_from
 from tercet.rpc.status import to_status
 
@@ -39,8 +40,17 @@ def headers_of(context: Context) -> dict[str, str]:
 
 def _handler(method: MethodDescriptor, servicer: Callable[[], object], calls: Calls) -> Any:
     label = f"{method.containing_service.name}/{method.name}"
+    request_class = GetMessageClass(method.input_type)
 
-    async def handle(request: object, context: Context) -> object:
+    # Parsed here and not by gRPC, so that only admitted calls cost the work, and bad bytes are
+    # bad input like any other.
+    def parse(data: bytes) -> Message:
+        try:
+            return request_class.FromString(data)
+        except DecodeError as error:
+            raise InvalidInputError(f"{error}.") from None
+
+    async def handle(sent: Any, context: Context) -> object:
         headers = headers_of(context)
         request_id = request_id_from(headers)
         trailers = ((REQUEST_ID_HEADER, request_id),)
@@ -49,6 +59,9 @@ def _handler(method: MethodDescriptor, servicer: Callable[[], object], calls: Ca
             with calls.admit(
                 label, headers, request_id=request_id, timeout_seconds=context.time_remaining()
             ):
+                request = (
+                    (parse(data) async for data in sent) if method.client_streaming else parse(sent)
+                )
                 reply = getattr(servicer(), method.name)(request, context)
                 if not inspect.isasyncgen(reply):
                     return await reply
@@ -63,6 +76,5 @@ def _handler(method: MethodDescriptor, servicer: Callable[[], object], calls: Ca
 
     return _HANDLER_KINDS[method.client_streaming, method.server_streaming](
         handle,
-        request_deserializer=GetMessageClass(method.input_type).FromString,
         response_serializer=GetMessageClass(method.output_type).SerializeToString,
     )

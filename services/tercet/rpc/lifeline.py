@@ -13,6 +13,7 @@ from contextlib import suppress
 from enum import StrEnum
 
 SUPERVISED_VARIABLE = "TERCET_SUPERVISED"
+FAILURE_PREFIX = "tercet:failed "
 _ORPHAN_GRACE_SECONDS = 2
 
 
@@ -20,15 +21,23 @@ class State(StrEnum):
     """What a loaded service says of itself."""
 
     SERVING = "tercet:serving"
-    WAITING = "tercet:waiting"  # on another service, so a restart would not help
-    BROKEN = "tercet:broken"
+    NOT_SERVING = "tercet:not-serving"
+
+
+def is_supervised() -> bool:
+    """Whether `tercet serve` started this process."""
+    return SUPERVISED_VARIABLE in os.environ
 
 
 def report(state: State) -> None:
     """Tell the supervisor, if there is one."""
-    if SUPERVISED_VARIABLE in os.environ:
-        with suppress(BrokenPipeError):
-            os.write(sys.stdout.fileno(), f"{state}\n".encode())
+    _send(state)
+
+
+def report_failure(message: str) -> None:
+    """Hand the supervisor an error to print, since several services may fail for one cause."""
+    for line in message.splitlines():
+        _send(FAILURE_PREFIX + line)
 
 
 def end_with_supervisor() -> None:
@@ -40,5 +49,11 @@ def end_with_supervisor() -> None:
         time.sleep(_ORPHAN_GRACE_SECONDS)
         os._exit(1)
 
-    if SUPERVISED_VARIABLE in os.environ:
+    if is_supervised():
         threading.Thread(target=wait, name="lifeline", daemon=True).start()
+
+
+def _send(line: str) -> None:
+    if is_supervised():
+        with suppress(BrokenPipeError):
+            os.write(sys.stdout.fileno(), f"{line}\n".encode(errors="replace"))

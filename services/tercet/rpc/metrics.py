@@ -1,16 +1,19 @@
 """Prometheus metrics: each process's own, and the whole stack's in one page."""
 
 import asyncio
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from wsgiref.types import StartResponse, WSGIEnvironment
 
 import grpc
-from prometheus_client import Gauge, Metric, generate_latest
+from prometheus_client import Gauge, Metric, generate_latest, make_wsgi_app, start_http_server
 from prometheus_client.parser import text_string_to_metric_families
 from prometheus_client.registry import Collector
 
 from tercet.errors import TercetError
 from tercet.rpc.handlers import Context, headers_of
 from tercet.rpc.keys import KeyRing
+from tercet.rpc.ports import check_port
 from tercet.v1 import metrics_pb2, metrics_pb2_grpc
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
@@ -33,6 +36,29 @@ class MetricsService(metrics_pb2_grpc.MetricsServiceServicer):
         except TercetError as error:
             await context.abort(grpc.StatusCode.UNAUTHENTICATED, str(error))
         return metrics_pb2.GetMetricsResponse(text=generate_latest().decode())
+
+
+@contextmanager
+def exporter(host: str, port: int, problem: Callable[[], str | None]) -> Iterator[None]:
+    """Serve /metrics, and /health for probes that speak no gRPC, from a thread."""
+    metrics_app = make_wsgi_app()
+
+    def app(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
+        if environ["PATH_INFO"] != "/health":
+            return metrics_app(environ, start_response)  # type: ignore[no-any-return]
+        found = problem()
+        status = "503 Service Unavailable" if found else "200 OK"
+        start_response(status, [("Content-Type", "text/plain; charset=utf-8")])
+        return [(found or "SERVING").encode()]
+
+    check_port(host, port)
+    server, _ = start_http_server(port, host)
+    server.set_app(app)
+    with server:
+        try:
+            yield
+        finally:
+            server.shutdown()
 
 
 async def gather_metrics(channels: Mapping[str, grpc.aio.Channel]) -> bytes:

@@ -11,12 +11,13 @@ import grpc
 import prometheus_client
 import structlog
 from google.protobuf.descriptor import ServiceDescriptor
-from grpc_health.v1 import health, health_pb2, health_pb2_grpc
+from grpc_health.v1 import health, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
-from tercet.rpc import lifeline, metrics
+from tercet.rpc import metrics
 from tercet.rpc.calls import Calls
 from tercet.rpc.handlers import build_handler
+from tercet.rpc.health import Health, HealthCheck
 from tercet.rpc.logs import configure_logs
 from tercet.rpc.ports import check_port
 from tercet.rpc.settings import MAX_MESSAGE_BYTES, ServerSettings, address
@@ -31,10 +32,6 @@ else:
 Loader = Callable[["Server"], Awaitable[object]]
 """Makes the servicer. Slow work belongs in a thread, so that health checks are answered."""
 
-HealthCheck = Callable[[], Awaitable[str | None]]
-"""Says in a sentence what is wrong, or None when nothing is."""
-
-_HEALTH_INTERVAL_SECONDS = 0.5
 _OPTIONS = (
     ("grpc.so_reuseport", 0),  # or two servers would share a port in silence
     ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
@@ -58,20 +55,22 @@ class Server:
         self.calls = Calls(name, settings)
         self.resources = AsyncExitStack()
         """Closed after the drain."""
-        self.problem: str | None = f"The {name} service is still loading."
-        """Why health says NOT_SERVING; None while it says SERVING."""
-        self.calls.refusal = self.problem
+        self.calls.refusal = f"The {name} service is still loading."
 
+        self._health = Health(service.full_name, self.calls.refusal)
         self._service = service
         self._servicer: object = None
-        self._checks: list[tuple[HealthCheck, lifeline.State]] = []
         self._drains: list[Callable[[], Awaitable[object]]] = []
-        self._health = health.aio.HealthServicer()  # type: ignore[attr-defined]
         self._grpc = grpc.aio.server(options=_OPTIONS)
+
+    @property
+    def problem(self) -> str | None:
+        """Why health says NOT_SERVING; None while it says SERVING."""
+        return self._health.problem
 
     def watch(self, check: HealthCheck, *, restart: bool = True) -> None:
         """Let `check` decide this server's health. Without `restart`, the fault is another's."""
-        self._checks.append((check, lifeline.State.BROKEN if restart else lifeline.State.WAITING))
+        self._health.add_check(check, restart=restart)
 
     def on_drain(self, drain: Callable[[], Awaitable[object]]) -> None:
         """Run `drain` beside gRPC's own, such as for an HTTP server in the same process."""
@@ -81,7 +80,7 @@ class Server:
         self._grpc.add_generic_rpc_handlers(
             [build_handler(self._service, lambda: self._servicer, self.calls)]
         )
-        health_pb2_grpc.add_HealthServicer_to_server(self._health, self._grpc)
+        health_pb2_grpc.add_HealthServicer_to_server(self._health.servicer, self._grpc)
         metrics_pb2_grpc.add_MetricsServiceServicer_to_server(
             metrics.MetricsService(self.calls.keys), self._grpc
         )
@@ -96,46 +95,26 @@ class Server:
             self.port = self._grpc.add_secure_port(address(host, port), credentials)
         else:
             self.port = self._grpc.add_insecure_port(address(host, port))
+        if path := self.settings.unix_socket:
+            path.parent.mkdir(mode=0o700, exist_ok=True)
+            self._grpc.add_insecure_port(f"unix:{path}")
         if self.settings.metrics_port:
-            check_port(host, self.settings.metrics_port)
-            exporter, _ = prometheus_client.start_http_server(self.settings.metrics_port, host)
-            self.resources.callback(exporter.server_close)
-            self.resources.callback(exporter.shutdown)
-        await self._publish_health()
+            problem = self._health.problem_from_another_thread
+            self.resources.enter_context(
+                metrics.exporter(host, self.settings.metrics_port, problem)
+            )
+        await self._health.publish(self.problem)
         await self._grpc.start()
 
     async def _load(self, load: Loader) -> None:
         self._servicer = await load(self)
-        self.problem = self.calls.refusal = None
-        await self._check_health()
-        log.info("serving", address=address(self.settings.host, self.port))
-
-    async def _monitor(self) -> None:
-        while True:
-            await asyncio.sleep(_HEALTH_INTERVAL_SECONDS)
-            await self._check_health()
-
-    async def _check_health(self) -> None:
-        problem, state = None, lifeline.State.SERVING
-        for check, failed_state in self._checks:
-            if problem := await check():
-                state = failed_state
-                break
-        if problem != self.problem:
-            log.warning("unhealthy", problem=problem) if problem else log.info("healthy")
-        self.problem = problem
-        await self._publish_health()
-        metrics.TASKS.set(len(asyncio.all_tasks()))
-        lifeline.report(state)
-
-    async def _publish_health(self) -> None:
-        statuses = health_pb2.HealthCheckResponse
-        for name in ("", self._service.full_name):
-            await self._health.set(name, statuses.NOT_SERVING if self.problem else statuses.SERVING)
+        self.calls.refusal = None
+        log.info("listening", address=address(self.settings.host, self.port))
+        await self._health.check()
 
     async def _drain(self) -> None:
-        self.problem = self.calls.refusal = f"The {self.name} service is shutting down."
-        await self._health.enter_graceful_shutdown()
+        self.calls.refusal = f"The {self.name} service is shutting down."
+        await self._health.publish(self.calls.refusal)
         # The port stays open meanwhile, so that callers hear NOT_SERVING and a clear refusal.
         await asyncio.gather(
             self.calls.finished(self.settings.drain_seconds), *(drain() for drain in self._drains)
@@ -154,7 +133,7 @@ async def running(
     try:
         await server._listen(port)
         await server._load(load)
-        monitor = asyncio.create_task(server._monitor())
+        monitor = asyncio.create_task(server._health.monitor())
         try:
             yield server
         finally:
@@ -173,9 +152,11 @@ def serve(
     """
 
     async def until_stopped() -> None:
+        loop = asyncio.get_running_loop()
+        metrics.TASKS.set_function(lambda: len(asyncio.all_tasks(loop)))
         async with running(name, service, load, settings, port):
             gc.freeze()  # What was loaded stays, so collections need not walk it.
-            loop, stop = asyncio.get_running_loop(), asyncio.Event()
+            stop = asyncio.Event()
             _on_stop_signals(lambda *_: loop.call_soon_threadsafe(stop.set))
             await stop.wait()
             _on_stop_signals(signal.SIG_DFL)  # A second signal ends the drain.

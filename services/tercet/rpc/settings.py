@@ -2,41 +2,37 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-import typer
-from typer.models import OptionInfo
+from typer import Option
 
 from tercet.errors import SetupError
 
 MAX_MESSAGE_BYTES = 16 * 2**20
 
 
-def _option(panel: str, text: str, *names: str, **details: object) -> OptionInfo:
-    option: OptionInfo = typer.Option(*names, help=text, rich_help_panel=panel, **details)  # type: ignore[call-overload]
-    return option
-
-
-def _pem_file(text: str) -> OptionInfo:
-    return _option("Access", text, exists=True, dir_okay=False)
+def _pem_file(text: str) -> Any:
+    return Option(help=text, exists=True, dir_okay=False)
 
 
 @dataclass(frozen=True)
 class ServerSettings:
     """How a server listens, whom it admits and what it reports."""
 
-    host: Annotated[str, _option("Server", "The address to listen on.")] = "127.0.0.1"
-    max_streams: Annotated[int, _option("Server", "The most calls open at once.", min=1)] = 1024
+    host: Annotated[str, Option(help="The address to listen on.")] = "127.0.0.1"
+    unix_socket: Annotated[
+        Path | None, Option(help="Also listen on this Unix socket, with no TLS.")
+    ] = None
+    max_streams: Annotated[int, Option(help="The most calls open at once.", min=1)] = 1024
     drain_seconds: Annotated[
-        float, _option("Server", "How long open calls may go on after SIGTERM.", min=0)
+        float, Option(help="How long open calls may go on after SIGTERM.", min=0)
     ] = 30
-    reflection: Annotated[bool, _option("Server", "Let gRPC tools list the API.")] = True
+    reflection: Annotated[bool, Option(help="Let gRPC tools list the API.")] = True
 
     api_key: Annotated[
         list[str],
-        _option(
-            "Access",
-            "A key that callers must present. Repeat it for several.",
+        Option(
+            help="A key that callers must present. Repeat it for several.",
             default_factory=list,
             show_default=False,
         ),
@@ -47,23 +43,23 @@ class ServerSettings:
         Path | None, _pem_file("Admit only callers with a certificate from this authority.")
     ] = None
     tls_ca: Annotated[
-        Path | None, _pem_file("Trust this authority when calling the other services.")
+        Path | None, _pem_file("Call the other services over TLS, trusting this authority.")
     ] = None
 
     log_level: Annotated[
-        Literal["debug", "info", "warning", "error"], _option("Reporting", "The least to log.")
+        Literal["debug", "info", "warning", "error"], Option(help="The least to log.")
     ] = "info"
     log_format: Annotated[
         Literal["auto", "console", "json"],
-        _option("Reporting", "With auto, a terminal gets console and anything else JSON."),
+        Option(help="With auto, a terminal gets console and anything else JSON."),
     ] = "auto"
     metrics_port: Annotated[
         int | None,
-        _option("Reporting", "Serve Prometheus metrics on this port.", min=1, max=65535),
+        Option(help="Serve /metrics and /health on this port, with no key.", min=1, max=65535),
     ] = None
     otlp_endpoint: Annotated[
         str | None,
-        _option("Reporting", "Send traces to this OTLP/HTTP collector, as http://HOST:4318."),
+        Option(help="Send traces to this OTLP/HTTP collector, as http://HOST:4318."),
     ] = None
 
     def __post_init__(self) -> None:

@@ -1,0 +1,1 @@
+"""Keeps the four processes of `tercet serve` running."""
