@@ -1,0 +1,1 @@
+"""Converts each kind of tokenizer file to one form, and compiles that."""
