@@ -32,8 +32,9 @@ test: $(INSTALLED_DEV) ## Run the tests; takes ARGS=...
 test-clients: $(INSTALLED_DEV) ## Run one scenario in each client language
 	@$(BIN)/python -m clients.run_tours
 
-test-deploy: $(INSTALLED_DEV) ## Install the wheel and the images' contents afresh, and run them
-	$(BIN)/pytest -m install $(ARGS)
+test-deploy: $(INSTALLED_DEV) ## Check the wheel, the images, compose, the proxy and the manifests
+	@$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[deploy-checks]'
+	$(BIN)/pytest -m deploy tests/deploy $(ARGS)
 
 test-gpu: $(INSTALLED_DEV) ## Run the engine's tests and benchmark on a real GPU
 	$(BIN)/pytest tests/gpu $(ARGS)

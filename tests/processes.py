@@ -3,17 +3,19 @@
 import json
 import os
 import random
+import shutil
 import socket
 import subprocess
 import sys
 import tempfile
 import time
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import grpc
 import psutil
+import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 DEFAULT_MODEL = "ibm-granite/granite-4.0-350m"
@@ -36,6 +38,14 @@ def free_port(count=1):
                     socket.create_server(("127.0.0.1", port)).close()
                 _taken_ports.update(ports)
                 return first
+
+
+def program(name):
+    """The path of a program. Without it the calling test is skipped, or in CI fails."""
+    path = shutil.which(name) or shutil.which(name, path=Path(sys.executable).parent)
+    if path is None:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not installed")
+    return path
 
 
 def run_tercet(*arguments, stdin=b"", env=None):
@@ -85,10 +95,11 @@ class Running:
     process: subprocess.Popen
     port: int
     log_path: Path
+    host: str = field(default="127.0.0.1", kw_only=True)
 
     @property
     def address(self):
-        return f"127.0.0.1:{self.port}"
+        return f"{self.host}:{self.port}"
 
     def output(self):
         """All that it has printed."""
@@ -129,7 +140,7 @@ class Stack(Running):
 
 
 @contextmanager
-def start_process(command, port, *, env=None, cwd=None, wait=True, credentials=None):
+def start_process(command, port, *, host="127.0.0.1", env=None, cwd=None, wait=True, credentials=None):
     """Run any command that serves gRPC on `port`, and stop it afterwards."""
     with tempfile.TemporaryDirectory() as folder, Path(folder, "log").open("wb") as log:
         process = subprocess.Popen(
@@ -141,7 +152,7 @@ def start_process(command, port, *, env=None, cwd=None, wait=True, credentials=N
             env={**os.environ, "TERCET_DRAIN_SECONDS": "1", **(env or {})},
         )
         try:
-            running = Running(process, port, Path(log.name))
+            running = Running(process, port, Path(log.name), host=host)
             if wait:
                 running.wait_until_serving(credentials)
             yield running

@@ -60,21 +60,20 @@ class Server:
         self._health = Health(service.full_name, self.calls.refusal)
         self._service = service
         self._servicer: object = None
-        self._drains: list[Callable[[], Awaitable[object]]] = []
         self._grpc = grpc.aio.server(options=_OPTIONS)
 
     @property
     def problem(self) -> str | None:
-        """Why health says NOT_SERVING; None while it says SERVING."""
+        """Why health says NOT_SERVING; None while it says SERVING. A loader may set it."""
         return self._health.problem
+
+    @problem.setter
+    def problem(self, waiting_for: str) -> None:
+        self._health.problem = waiting_for
 
     def watch(self, check: HealthCheck, *, restart: bool = True) -> None:
         """Let `check` decide this server's health. Without `restart`, the fault is another's."""
         self._health.add_check(check, restart=restart)
-
-    def on_drain(self, drain: Callable[[], Awaitable[object]]) -> None:
-        """Run `drain` beside gRPC's own, such as for an HTTP server in the same process."""
-        self._drains.append(drain)
 
     async def _listen(self, port: int) -> None:
         self._grpc.add_generic_rpc_handlers(
@@ -115,11 +114,11 @@ class Server:
     async def _drain(self) -> None:
         self.calls.refusal = f"The {self.name} service is shutting down."
         await self._health.publish(self.calls.refusal)
-        # The port stays open meanwhile, so that callers hear NOT_SERVING and a clear refusal.
-        await asyncio.gather(
-            self.calls.finished(self.settings.drain_seconds), *(drain() for drain in self._drains)
-        )
-        await self._grpc.stop(grace=0.2)  # for the last statuses to leave
+        # The port closes at once, so that a proxy sends new calls to another replica.
+        closing = asyncio.create_task(self._grpc.stop(self.settings.drain_seconds + 1))
+        await self.calls.finished(self.settings.drain_seconds)
+        # Health watchers would stay for ever; the last statuses need only a moment.
+        await asyncio.gather(closing, self._grpc.stop(grace=0.2))
         await self.resources.aclose()
         self.calls.close()
 

@@ -16,6 +16,7 @@ from tercet.errors import (
     UnauthenticatedError,
     UnavailableError,
 )
+from tercet.wire import error_details
 
 DOMAIN = "tercet"
 RETRY_AFTER_SECONDS = 1
@@ -31,7 +32,6 @@ _CODES: dict[type[TercetError], grpc.StatusCode] = {
     TercetError: grpc.StatusCode.INTERNAL,
 }
 _ERRORS = {code: kind for kind, code in _CODES.items()}
-_DETAILS_KEY = "grpc-status-details-bin"
 
 # Clients drop trailers over 8 KiB, and the error with them. A message travels twice, once with up
 # to three characters for each byte, and it may quote a name of any length that the caller chose.
@@ -63,19 +63,13 @@ def to_status(error: TercetError) -> Any:
 
 def from_rpc_error(error: grpc.aio.AioRpcError, service: str = "A service") -> TercetError:
     """The error that another service raised, or one that describes why it could not answer."""
-    packed = (error.trailing_metadata() or grpc.aio.Metadata()).get(_DETAILS_KEY)
-    if packed is None:
+    details = error_details(error)
+    if details is None:
         return _from_transport(error, service)
-
-    info, bad_request = error_details_pb2.ErrorInfo(), error_details_pb2.BadRequest()
-    for detail in status_pb2.Status.FromString(packed).details:
-        detail.Unpack(info)
-        detail.Unpack(bad_request)
-    field = next((violation.field for violation in bad_request.field_violations), None)
     restored = _ERRORS.get(error.code(), TercetError)(
-        error.details() or "", reason=info.reason, field=field
+        error.details() or "", reason=details.reason, field=details.field
     )
-    restored.metadata.update(info.metadata)
+    restored.metadata.update(details.metadata)
     return restored
 
 
