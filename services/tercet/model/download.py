@@ -1,34 +1,37 @@
-"""Downloads large hub files so that a later run can resume them.
+"""Downloads hub files into the hub's own cache, so that a later run can resume the large ones.
 
 The hub's client resumes a dropped connection, but discards its partial file when the process ends.
 """
 
 import errno
+import glob
 import hashlib
 import shutil
 from pathlib import Path
 
 from filelock import FileLock
-from huggingface_hub import constants, get_hf_file_metadata, hf_hub_url
+from huggingface_hub import HfApi, RepoFile, constants, hf_hub_url, snapshot_download
 from huggingface_hub.file_download import http_get
-from huggingface_hub.utils._headers import build_hf_headers
+from huggingface_hub.utils import build_hf_headers
 
 from tercet.errors import SetupError
 
-_WEIGHT_MARKS = (".safetensors", ".gguf", ".onnx")
 
-
-def download_resumably(repo: str, snapshot: Path, names: list[str]) -> None:
-    """Put the weights among `names` in the hub's cache, where its client finds and links them."""
-    for name in names:
-        if name.endswith(".json") or not any(mark in name for mark in _WEIGHT_MARKS):
+def download_files(repo: str, snapshot: Path, files: list[Path]) -> None:
+    """Download those of a snapshot's `files` that are not there yet."""
+    names = [file.relative_to(snapshot).as_posix() for file in files if not file.exists()]
+    if not names:
+        return
+    commit, blobs = snapshot.name, snapshot.parent.parent / "blobs"
+    for file in HfApi().list_repo_tree(repo, revision=commit, recursive=True):
+        if not (isinstance(file, RepoFile) and file.path in names):
             continue
-        url = hf_hub_url(repo, name, revision=snapshot.name)
-        metadata = get_hf_file_metadata(url)
-        digest, size = metadata.etag or "", metadata.size or 0
-        # Only a file kept in LFS is named by its SHA-256, and the largest are not served over HTTP.
-        if len(digest) == 64 and digest.isalnum() and size <= constants.MAX_HTTP_DOWNLOAD_SIZE:
-            _download(url, name, size, snapshot.parent.parent / "blobs" / digest)
+        # The very largest files are not served over plain HTTP.
+        if file.lfs and file.size <= constants.MAX_HTTP_DOWNLOAD_SIZE:
+            url = hf_hub_url(repo, file.path, revision=commit)
+            _download(url, file.path, file.size, blobs / Path(file.lfs.sha256).name)
+    # The client fetches the small files, and links the large ones that it finds in its cache.
+    snapshot_download(repo, revision=commit, allow_patterns=[glob.escape(name) for name in names])
 
 
 def _download(url: str, name: str, size: int, blob: Path) -> None:

@@ -1,20 +1,18 @@
 """Finds a Hugging Face model in the hub's local cache, or else downloads the files it needs."""
 
 import errno
-import glob
-import os
 import re
 from collections.abc import Callable, Collection
 from contextlib import suppress
+from functools import partial
 from pathlib import Path, PurePosixPath
 
-os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")  # read once, on import
-
 import httpx2
-from huggingface_hub import constants, errors, get_cached_repo_tree, snapshot_download
+from huggingface_hub import HfApi, constants, errors, get_cached_repo_tree
+from huggingface_hub.file_download import repo_folder_name
 
 from tercet.errors import NotFoundError, SetupError, TercetError
-from tercet.model.download import download_resumably
+from tercet.model.download import download_files
 from tercet.model.layout import (
     Layout,
     find_layout,
@@ -33,41 +31,42 @@ def fetch_from_hub(spec: str, weights: bool, revision: str | None) -> Path:
 
     The network is used only if a needed file is not on disk.
     """
-    location, _, quantisation = spec.partition(":")
-    parts = PurePosixPath(location).parts
-    repo, inside = "/".join(parts[:2]), "/".join(parts[2:])
+    repo, hub = _parse(spec)[0], HfApi()
     try:
-        with suppress(NotFoundError, errors.LocalEntryNotFoundError):
-            snapshot = Path(
-                snapshot_download(repo, revision=revision, local_files_only=True, allow_patterns=[])
-            )
-            names = _list_files(repo, snapshot)
-            return _gather(spec, snapshot, names, inside, quantisation, weights, _require)
-        # An empty selection fetches just the revision's commit and its list of files.
-        snapshot = Path(snapshot_download(repo, revision=revision, allow_patterns=[]))
-
-        def download(files: list[Path]) -> None:
-            wanted = [file.relative_to(snapshot).as_posix() for file in files if not file.exists()]
-            if wanted:
-                download_resumably(repo, snapshot, wanted)
-                patterns = [glob.escape(name) for name in wanted]
-                snapshot_download(repo, revision=snapshot.name, allow_patterns=patterns)
-
-        names = _list_files(repo, snapshot)
-        return _gather(spec, snapshot, names, inside, quantisation, weights, download)
-    except (OSError, httpx2.HTTPError, errors.HFValidationError) as error:
+        snapshots = Path(constants.HF_HUB_CACHE, repo_folder_name(repo_id=repo, repo_type="model"))
+        snapshots = snapshots.expanduser() / "snapshots"
+        with suppress(NotFoundError, errors.RevisionResolutionError):
+            commit = hub.resolve_revision(repo, revision=revision, local_files_only=True).resolved
+            snapshot = snapshots / commit
+            return _gather(spec, snapshot, _known_files(repo, snapshot), weights, _require)
+        commit = hub.resolve_revision(repo, revision=revision).resolved
+        names, snapshot = hub.list_repo_files(repo, revision=commit), snapshots / commit
+        return _gather(spec, snapshot, names, weights, partial(download_files, repo, snapshot))
+    except (
+        OSError,
+        httpx2.HTTPError,
+        errors.HFValidationError,
+        errors.RevisionResolutionError,
+    ) as error:
         raise _explain(error, repo, revision) from error
 
 
-def _list_files(repo: str, snapshot: Path) -> list[str]:
+def _parse(spec: str) -> tuple[str, str, str]:
+    """The repository, the path inside it and the quantisation."""
+    location, _, quantisation = spec.partition(":")
+    parts = PurePosixPath(location).parts
+    return "/".join(parts[:2]), "/".join(parts[2:]), quantisation
+
+
+def _known_files(repo: str, snapshot: Path) -> list[str]:
     try:
         return [file.path for file in get_cached_repo_tree(repo, revision=snapshot.name)]
     except errors.CachedRepoTreeNotFoundError:
-        # Older clients record no list, so what they downloaded is all that is known.
-        names = [file.relative_to(snapshot).as_posix() for file in snapshot.rglob("*")]
-        if not gguf_models(names) and not any(name.endswith("tokenizer.json") for name in names):
+        # Clients that fetch file by file record no list, so what they left is all that is known.
+        files = [file for file in snapshot.rglob("*") if file.is_file() and file.suffix != ".bin"]
+        if not any(file.name == "tokenizer.json" or file.suffix == ".gguf" for file in files):
             raise NotFoundError(f"The copy of {repo} on this machine is incomplete.") from None
-        return names
+        return [file.relative_to(snapshot).as_posix() for file in files]
 
 
 def _require(files: list[Path]) -> None:
@@ -80,18 +79,16 @@ def _gather(
     spec: str,
     snapshot: Path,
     names: Collection[str],
-    inside: str,
-    quantisation: str,
     weights: bool,
     obtain: Callable[[list[Path]], None],
 ) -> Path:
     """Obtain the small files, and then the weights that those name."""
-    subfolder, chosen = (inside, None) if inside not in names else _split_file(inside)
-    prefix = f"{subfolder}/" if subfolder else ""
+    _, inside, quantisation = _parse(spec)
+    subfolder, chosen = _split_file(inside) if inside in names else (inside, None)
+    folder, prefix = snapshot / subfolder, f"{subfolder}/" if subfolder else ""
     names = [name.removeprefix(prefix) for name in names if name.startswith(prefix)]
     if not names:
         raise NotFoundError(f"There is no {spec} on the hub.", reason="MODEL_NOT_FOUND")
-    folder = snapshot / subfolder
     kind, entry = chosen or _choose(spec, names, quantisation)
     if kind == "gguf" and entry:
         parts = [folder / name for name in weight_names(folder, entry)]
@@ -105,8 +102,8 @@ def _gather(
     files = weight_names(folder, entry)
     # A graph's weights lie beside it, as model.onnx.data or model.onnx_data_1.
     beside = [name for name in names if kind == "onnx" and name.startswith(tuple(files))]
-    obtain([folder / name for name in {*files, *beside}])
-    return folder / entry if entry.endswith(".onnx") or chosen else folder
+    obtain([folder / name for name in sorted({*files, *beside})])
+    return folder / entry if entry.endswith(".onnx") else folder
 
 
 def _split_file(inside: str) -> tuple[str, Layout]:
@@ -138,7 +135,8 @@ def _explain(error: Exception, repo: str, revision: str | None) -> TercetError:
             return NotFoundError(f"{repo} has no revision {revision!r}.", reason="MODEL_NOT_FOUND")
         case errors.RepositoryNotFoundError() | errors.HFValidationError():
             return NotFoundError(
-                f"{repo} is neither a path here nor a model on the hub. If it is private, {sign_in}.",
+                f"{repo} is neither a path here nor a model on the hub. "
+                f"If it is private, {sign_in}.",
                 reason="MODEL_NOT_FOUND",
             )
         case OSError(errno=errno.ENOSPC | errno.EDQUOT):
