@@ -24,6 +24,7 @@ from jinja2.visitor import NodeTransformer
 from tercet.errors import InvalidInputError, check_limit
 
 MAX_OUTPUT_CHARACTERS = 32 * 2**20
+MAX_CAUSE_CHARACTERS = 300
 _MAX_NUMBER_BITS = 2**14
 
 _DICT_ATTRIBUTES = frozenset(dir(dict))
@@ -259,7 +260,8 @@ def _tojson(
 
 def _raise_exception(message: str) -> NoReturn:
     raise InvalidInputError(
-        f"The chat template refused the conversation: {message}", reason="TEMPLATE_REFUSED"
+        f"The chat template refused the conversation: {str(message)[:MAX_CAUSE_CHARACTERS]}",
+        reason="TEMPLATE_REFUSED",
     )
 
 

@@ -9,7 +9,7 @@ from typing import Any
 from jinja2 import TemplateSyntaxError, meta, nodes
 
 from tercet.errors import InvalidInputError, SetupError, TercetError
-from tercet.model.sandbox import compile_template, run_template
+from tercet.model.sandbox import MAX_CAUSE_CHARACTERS, compile_template, run_template
 from tercet.model.source import ModelSource
 from tercet.model.vocabulary import Vocabulary, load_vocabulary
 
@@ -20,7 +20,6 @@ SECONDS_PER_ITEM = 0.001
 RESERVED_VARIABLES = frozenset({"messages", "tools", "add_generation_prompt"})
 
 _REASONING_KEYS = ("reasoning_content", "thinking", "reasoning")
-_MAX_CAUSE_CHARACTERS = 300
 
 
 def load_chat_template(source: ModelSource, override: Path | None = None) -> "ChatTemplate | None":
@@ -95,7 +94,7 @@ class ChatTemplate:
         except Exception as error:  # A template can raise anything.
             raise InvalidInputError(
                 "The chat template failed on this conversation: "
-                f"{type(error).__name__}: {str(error)[:_MAX_CAUSE_CHARACTERS]}",
+                f"{type(error).__name__}: {str(error)[:MAX_CAUSE_CHARACTERS]}",
                 reason="TEMPLATE_FAILED",
             ) from error
 

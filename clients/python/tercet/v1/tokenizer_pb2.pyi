@@ -316,6 +316,7 @@ class RenderChatResponse(_message.Message):
     VOCABULARY_FINGERPRINT_FIELD_NUMBER: _builtins.int
     TEMPLATE_FINGERPRINT_FIELD_NUMBER: _builtins.int
     TEXT_FIELD_NUMBER: _builtins.int
+    TOOLS_OMITTED_FIELD_NUMBER: _builtins.int
     prompt_tail: _builtins.str
     """The end of the prompt, after the last user or tool text. It may open reasoning or a message."""
     vocabulary_fingerprint: _builtins.str
@@ -324,6 +325,8 @@ class RenderChatResponse(_message.Message):
     """A hash of the chat template, equal in every service that loaded the same one."""
     text: _builtins.str
     """The whole prompt, when asked for."""
+    tools_omitted: _builtins.bool
+    """Tools were offered, but the template has no place for them, so the model will not see them."""
     @_builtins.property
     def ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """The prompt's ids."""
@@ -336,10 +339,11 @@ class RenderChatResponse(_message.Message):
         vocabulary_fingerprint: _builtins.str = ...,
         template_fingerprint: _builtins.str = ...,
         text: _builtins.str = ...,
+        tools_omitted: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["ids", b"ids", "prompt_tail", b"prompt_tail", "template_fingerprint", b"template_fingerprint", "text", b"text", "vocabulary_fingerprint", b"vocabulary_fingerprint"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["ids", b"ids", "prompt_tail", b"prompt_tail", "template_fingerprint", b"template_fingerprint", "text", b"text", "tools_omitted", b"tools_omitted", "vocabulary_fingerprint", b"vocabulary_fingerprint"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -2,13 +2,12 @@
 
 import hashlib
 import json
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from importlib import resources
 from pathlib import Path
-
-import structlog
 
 from tercet.errors import SetupError
 from tercet.model.cache import cached_entry
@@ -48,7 +47,7 @@ class Conversion:
         except (SetupError, OSError) as error:
             if isinstance(error, SetupError) and not isinstance(error.__cause__, OSError):
                 raise
-            structlog.get_logger().warning("tokenizer_not_cached", cause=str(error))
+            logging.getLogger(__name__).warning("Going on without the cache. %s", error)
         return self._parts[part]
 
     def _write(self, folder: Path) -> None:

@@ -3,10 +3,11 @@
 import re
 import secrets
 from collections.abc import Collection
+from functools import partial
+from os.path import commonprefix
 
 from tokenizers import (
     AddedToken,
-    CompiledTokenizer,
     Encoding,
     Regex,
     Tokenizer,
@@ -54,11 +55,14 @@ class Encoder:
         steps += [normalizers.Replace(guarded(text), text) for text in texts if len(text) == 1]
         steps += [tokenizer.normalizer] if tokenizer.normalizer is not None else []
         tokenizer.normalizer = normalizers.Sequence(steps)
-        self._compiled: CompiledTokenizer = tokenizer.compile()
+        self._compiled = compiled = tokenizer.compile()
 
         # Some models, Unigram ones above all, hold markers among their ordinary pieces too.
+        encode_plain = partial(
+            compiled.encode, add_special_tokens=False, encode_special_tokens=True
+        )
         if leaks := [
-            text for text, at in texts.items() if text[1:] and at in self.encode(text).ids
+            text for text, at in texts.items() if text[1:] and at in encode_plain(text).ids
         ]:
             starts = (f"{_escape(text[0])}(?={_escape(text[1:])})" for text in leaks)
             splits = [tokenizer.pre_tokenizer] if tokenizer.pre_tokenizer is not None else []
@@ -66,10 +70,21 @@ class Encoder:
             tokenizer.pre_tokenizer = pre_tokenizers.Sequence(splits)
             self._compiled = tokenizer.compile()
 
+        around = compiled.encode("").ids
+        self.ids_before = commonprefix([around, compiled.encode("a").ids])
+        """What the model expects ahead of a text, which is BOS or nothing."""
+
     def encode(
         self, text: str, *, add_special_tokens: bool = False, parse_markers: bool = False
     ) -> Encoding:
-        """The result has `ids`, and a length that is quicker to get."""
+        """The result has `ids`, and a length that is quicker to get.
+
+        A text that begins with its own BOS marker is not given a second.
+        """
+        if add_special_tokens and parse_markers and self.ids_before:
+            own = self._compiled.encode(text, add_special_tokens=False)
+            if own.ids[: len(self.ids_before)] == self.ids_before:
+                return own
         return self._compiled.encode(
             text, add_special_tokens=add_special_tokens, encode_special_tokens=not parse_markers
         )

@@ -1,0 +1,140 @@
+"""Finds out what a template demands of a conversation's history, by trying it on samples."""
+
+import json
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from tercet.errors import InvalidInputError
+from tercet.model.template import ChatTemplate
+
+_NAME, _ID, _LONG_ID = "sample_function", "a1b2c3d4e", "call_0123456789abcdefghijklmn"
+_ARGUMENTS = {"sample_key": "sample_value"}
+_FUNCTION = {
+    "name": _NAME,
+    "description": "sample_description",
+    "parameters": {
+        "type": "object",
+        "properties": {"sample_key": {"type": "string", "description": "A key."}},
+        "required": ["sample_key"],
+    },
+}
+
+
+@dataclass(frozen=True)
+class Demands:
+    """Each default is the form that transformers documents.
+
+    Attributes:
+        text_parts: Content must be a list of parts and not a string.
+        developer_role: The template knows this role; elsewhere it becomes system.
+        arguments: The form that a call's arguments must take. With "either" they travel as text,
+            which keeps the spacing that the model wrote.
+        null_content: Calls are shown only when the message's content is null and not "".
+        call_ids: What an id must look like: anything, Mistral's nine characters, or Kimi's
+            `functions.NAME:N`, which is the only place where that template shows the name.
+        result_names: A tool's result must name its tool.
+        descriptions: Every tool must have a description.
+        reasoning_or_content: A message with calls may have one of these but not both.
+        shows_tools: Offered tools reach the prompt.
+    """
+
+    text_parts: bool = False
+    developer_role: bool = False
+    arguments: Literal["object", "text", "either"] = "object"
+    null_content: bool = False
+    call_ids: Literal["any", "nine", "named"] = "any"
+    result_names: bool = False
+    descriptions: bool = False
+    reasoning_or_content: bool = False
+    shows_tools: bool = True
+
+
+def text_parts(text: str) -> list[dict[str, str]]:
+    """Content in the form that multimodal templates read."""
+    return [{"type": "text", "text": text}]
+
+
+def find_demands(template: ChatTemplate) -> Demands:
+    """Render a few small conversations, which takes some milliseconds."""
+    sampler = _Sampler(template)
+    call = sampler.call
+    shown = call()
+    as_text = call(arguments=json.dumps(_ARGUMENTS))
+    call_ids: Literal["any", "nine", "named"] = "any"
+    if shown and not call(call_id=_LONG_ID):
+        call_ids = "nine"
+    elif _ID in shown and _NAME not in shown.partition("sample_question")[2]:
+        call_ids = "named"
+    developer = sampler.chat([("developer", "sample_rule"), ("user", "sample_question")])
+    return Demands(
+        text_parts=sampler.needs_parts,
+        developer_role="developer" in template.words and "sample_rule" in developer,
+        arguments="text"
+        if isinstance(sampler.defaults["arguments"], str)
+        else "either"
+        if as_text == shown
+        else "object",
+        null_content=sampler.defaults["content"] is None,
+        call_ids=call_ids,
+        result_names=bool(shown) and not call(named_result=False),
+        descriptions=bool(shown) and not call(described=False),
+        reasoning_or_content=bool(call(content="a")) and not call(content="a", reasoning="b"),
+        shows_tools="sample_description" in sampler.chat([("user", "a")], _FUNCTION),
+    )
+
+
+class _Sampler:
+    """Renders samples in the first form that the template handles. A failure renders as ""."""
+
+    def __init__(self, template: ChatTemplate) -> None:
+        self._template = template
+        question = "sample_question"
+        as_string, as_parts = (
+            self._render([{"role": "user", "content": content}], None)
+            for content in (question, text_parts(question))
+        )
+        self.needs_parts = question not in as_string and question in as_parts
+
+        forms: list[dict[str, Any]] = [
+            {"arguments": arguments, "content": content}
+            for content in ("", None)
+            for arguments in (_ARGUMENTS, json.dumps(_ARGUMENTS))
+        ]
+        self.defaults = forms[0]
+        self.defaults = next((form for form in forms if _shows_call(self.call(**form))), forms[0])
+
+    def chat(self, turns: list[tuple[str, str]], function: dict[str, Any] | None = None) -> str:
+        return self._render([self._message(*turn) for turn in turns], function)
+
+    def call(
+        self, *, call_id: str = _ID, named_result: bool = True, described: bool = True, **form: Any
+    ) -> str:
+        form = self.defaults | form
+        function = {"name": _NAME, "arguments": form["arguments"]}
+        reply = self._message("assistant", form["content"])
+        reply["tool_calls"] = [{"id": call_id, "type": "function", "function": function}]
+        if "reasoning" in form:
+            reply["reasoning"] = form["reasoning"]
+        result = self._message("tool", "sample_result") | {"tool_call_id": call_id}
+        result |= {"name": _NAME} if named_result else {}
+        offered = {
+            key: value for key, value in _FUNCTION.items() if described or key != "description"
+        }
+        return self._render([self._message("user", "sample_question"), reply, result], offered)
+
+    def _message(self, role: str, text: str | None) -> dict[str, Any]:
+        in_parts = self.needs_parts and text is not None
+        return {"role": role, "content": text_parts(text or "") if in_parts else text}
+
+    def _render(self, messages: list[dict[str, Any]], function: dict[str, Any] | None) -> str:
+        tools = [{"type": "function", "function": function}] if function else None
+        try:
+            return self._template.render(messages, tools)
+        except InvalidInputError:
+            return ""
+
+
+def _shows_call(prompt: str) -> bool:
+    """Whether the arguments are there, neither as Python's repr nor escaped a second time."""
+    garbled = (repr(_ARGUMENTS), json.dumps(json.dumps(_ARGUMENTS)))
+    return "sample_value" in prompt and not any(each in prompt for each in garbled)

@@ -1,0 +1,151 @@
+"""Turns a conversation into the data that one template can read, with callers' text guarded."""
+
+import hashlib
+import json
+import re
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
+
+from tercet.errors import InvalidInputError
+from tercet.json_text import load_json
+from tercet.model.template import RESERVED_VARIABLES, ChatTemplate
+from tercet.tokenizer.conversation import Message, Tool, ToolCall
+from tercet.tokenizer.demands import Demands, text_parts
+from tercet.tokenizer.guard import MarkerGuard
+
+Data = dict[str, Any]
+
+# An agent sends the same tools and calls again with every turn. Templates cannot change them.
+_REMEMBERED_OBJECTS = 1024
+_LONGEST_REMEMBERED = 8192
+_NO_PARAMETERS = '{"type": "object", "properties": {}}'
+_INLINE_REASONING = re.compile(r"(\s*<think>|)(.*?)</think>(.*)", re.DOTALL)
+
+
+class HistoryAdapter:
+    """Meets one template's demands."""
+
+    def __init__(self, template: ChatTemplate, demands: Demands, guard: MarkerGuard) -> None:
+        self._demands = demands
+        self._guard = guard
+        self._reserved = RESERVED_VARIABLES | template.named_tokens.keys()
+        self._splits_reasoning = "</think>" in template.first_arguments("split")
+        self._remembered = lru_cache(_REMEMBERED_OBJECTS)(self._parse)
+
+    def messages(self, messages: Sequence[Message]) -> list[Data]:
+        """One dict for each message."""
+        adapted = []
+        calls: dict[
+            str, tuple[str, str]
+        ] = {}  # The caller's id, to the template's id and the name.
+        guard, demands = self._guard, self._demands
+        for index, message in enumerate(messages):
+            role = message.role
+            if role == "developer" and not demands.developer_role:
+                role = "system"
+            entry: Data = {"role": role, "content": guard.text(message.content)}
+            if message.name:
+                entry["name"] = guard.name(message.name)
+            if role == "assistant":
+                self._fill_reply(entry, message, index, calls)
+            elif message.tool_calls or message.reasoning:
+                raise InvalidInputError(
+                    f"messages[{index}] has calls or reasoning, but is not the assistant's.",
+                    field=f"messages[{index}]",
+                )
+            elif role == "tool":
+                self._fill_result(entry, message, calls)
+            if demands.text_parts and entry["content"] is not None:
+                entry["content"] = text_parts(entry["content"])
+            adapted.append(entry)
+        return adapted
+
+    def tools(self, tools: Sequence[Tool]) -> list[Data] | None:
+        """One dict for each tool. Templates test for None, and not for an empty list."""
+        adapted = []
+        for index, tool in enumerate(tools):
+            function: Data = {"name": self._guard.name(tool.name)}
+            if tool.description is not None or self._demands.descriptions:
+                function["description"] = self._guard.text(tool.description or "")
+            schema = tool.parameters_json or _NO_PARAMETERS
+            function["parameters"] = self._object(schema, f"tools[{index}].parameters_json")[0]
+            adapted.append({"type": "function", "function": function})
+        return adapted or None
+
+    def options(self, options_json: str) -> Data:
+        """The template's variables."""
+        field = "template_options_json"
+        options = self._object(options_json or "{}", field)[0]
+        if taken := options.keys() & self._reserved:
+            raise InvalidInputError(
+                f"{min(taken)} cannot be set as a template option.", field=field
+            )
+        return options
+
+    def _fill_reply(
+        self, entry: Data, message: Message, index: int, calls: dict[str, tuple[str, str]]
+    ) -> None:
+        guard = self._guard
+        if message.reasoning:
+            entry["reasoning"] = guard.text(message.reasoning)
+        elif self._splits_reasoning and "</think>" in message.content:
+            # Such a template takes reasoning out of the content, so it must find these markers.
+            opener, reasoning, answer = _INLINE_REASONING.findall(message.content)[0]
+            entry["content"] = f"{opener}{guard.text(reasoning)}</think>{guard.text(answer)}"
+        if not message.tool_calls:
+            return
+        entry["tool_calls"] = [
+            self._call(call, f"messages[{index}].tool_calls[{position}]", calls)
+            for position, call in enumerate(message.tool_calls)
+        ]
+        if self._demands.reasoning_or_content and message.reasoning and message.content:
+            entry["reasoning"] += f"\n\n{entry['content']}"
+            entry["content"] = ""
+        if self._demands.null_content and not entry["content"]:
+            entry["content"] = None
+
+    def _call(self, call: ToolCall, field: str, calls: dict[str, tuple[str, str]]) -> Data:
+        name = self._guard.name(call.name)
+        call_id = self._call_id(call.id, name, len(calls))
+        calls[call.id] = call_id, name
+        arguments = self._arguments(call.arguments_json or "{}", f"{field}.arguments_json")
+        adapted: Data = {"id": call_id} if call_id else {}
+        return adapted | {"type": "function", "function": {"name": name, "arguments": arguments}}
+
+    def _fill_result(self, entry: Data, result: Message, calls: dict[str, tuple[str, str]]) -> None:
+        call_id, name = calls.get(result.tool_call_id) or (self._call_id(result.tool_call_id), "")
+        if call_id:
+            entry["tool_call_id"] = call_id
+        if name and self._demands.result_names:
+            entry.setdefault("name", name)
+
+    def _call_id(self, given: str, name: str = "", position: int = 0) -> str:
+        shape = self._demands.call_ids
+        if shape == "nine" and not (len(given) == 9 and given.isalnum()):
+            return hashlib.sha256(given.encode()).hexdigest()[:9]
+        if shape == "named" and name and not given.startswith(f"functions.{name}:"):
+            return f"functions.{name}:{position}"
+        return self._guard.text(given)
+
+    def _arguments(self, arguments_json: str, field: str) -> Data | str:
+        if self._demands.arguments == "object":
+            return self._object(arguments_json, field)[0]
+        try:
+            return self._object(arguments_json, field)[1]
+        except InvalidInputError:
+            # A call that was cut off can be replayed as it was written.
+            return self._guard.text(arguments_json)
+
+    def _object(self, text: str, field: str) -> tuple[Data, str]:
+        return (self._remembered if len(text) <= _LONGEST_REMEMBERED else self._parse)(text, field)
+
+    def _parse(self, text: str, field: str) -> tuple[Data, str]:
+        """A guarded JSON object, as data and as text."""
+        value = load_json(text, field=field)
+        if not isinstance(value, dict):
+            raise InvalidInputError(f"{field} must be a JSON object.", field=field)
+        guarded = self._guard.data(value)
+        # A template may parse the text, so guarding it alone would miss a marker spelled `\u003c`.
+        spelled = text if guarded == value else json.dumps(guarded, ensure_ascii=False)
+        return guarded, self._guard.text(spelled)
