@@ -40,6 +40,12 @@ def free_port(count=1):
                 return first
 
 
+def _environment(changes):
+    """This process's variables with `changes`, in which None removes one."""
+    merged = {**os.environ, "TERCET_DRAIN_SECONDS": "1", **(changes or {})}
+    return {name: value for name, value in merged.items() if value is not None}
+
+
 def program(name):
     """The path of a program. Without it the calling test is skipped, or in CI fails."""
     path = shutil.which(name) or shutil.which(name, path=Path(sys.executable).parent)
@@ -54,7 +60,7 @@ def run_tercet(*arguments, stdin=b"", env=None):
         [*TERCET, *map(str, arguments)],
         input=stdin.encode() if isinstance(stdin, str) else stdin,
         capture_output=True,
-        env={**os.environ, **(env or {})},
+        env=_environment(env),
         timeout=_START_SECONDS,
         check=False,
     )
@@ -62,12 +68,12 @@ def run_tercet(*arguments, stdin=b"", env=None):
     return result
 
 
-def wait_until(condition, seconds=60):
+def wait_until(condition, seconds=60, pause=0.05):
     """Return the condition's first true value."""
     deadline = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < deadline, f"still not true after {seconds} s"
-        time.sleep(0.05)
+        time.sleep(pause)
     return value
 
 
@@ -128,7 +134,7 @@ class Stack(Running):
         return f"http://127.0.0.1:{self.http_port}"
 
     def address_of(self, service):
-        return f"127.0.0.1:{self.port + SERVICES.index(service)}"
+        return f"{self.host}:{self.port + SERVICES.index(service)}"
 
     def process_of(self, service):
         """The service's current process, or None while it has none."""
@@ -140,7 +146,9 @@ class Stack(Running):
 
 
 @contextmanager
-def start_process(command, port, *, host="127.0.0.1", env=None, cwd=None, wait=True, credentials=None):
+def start_process(
+    command, port, *, host="127.0.0.1", env=None, cwd=None, wait=True, credentials=None
+):
     """Run any command that serves gRPC on `port`, and stop it afterwards."""
     with tempfile.TemporaryDirectory() as folder, Path(folder, "log").open("wb") as log:
         process = subprocess.Popen(
@@ -149,7 +157,7 @@ def start_process(command, port, *, host="127.0.0.1", env=None, cwd=None, wait=T
             stdout=log,
             stderr=log,
             cwd=cwd,
-            env={**os.environ, "TERCET_DRAIN_SECONDS": "1", **(env or {})},
+            env=_environment(env),
         )
         try:
             running = Running(process, port, Path(log.name), host=host)
@@ -176,4 +184,4 @@ def start_stack(*arguments, tercet=TERCET, **options):
     port, http_port = free_port(len(SERVICES)), free_port()
     command = [*tercet, "serve", *arguments, "--grpc-port", port, "--http-port", http_port]
     with start_process(command, port, **options) as running:
-        yield Stack(running.process, port, running.log_path, http_port)
+        yield Stack(running.process, port, running.log_path, http_port, host=running.host)
