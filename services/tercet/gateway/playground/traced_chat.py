@@ -9,9 +9,8 @@ from aiohttp import web
 from pydantic import model_validator
 
 from tercet.gateway.core import Gateway
-from tercet.gateway.http.body import Json
 from tercet.gateway.http.chat import ChatBody
-from tercet.gateway.http.respond import event, stream_events
+from tercet.gateway.http.respond import Json, event, stream_events
 from tercet.gateway.job import Job, Timings
 from tercet.json_text import load_json
 from tercet.v1 import common_pb2 as pb

@@ -1,0 +1,1 @@
+"""The OpenAI-compatible HTTP API, which only translates to and from the core."""

@@ -1,0 +1,48 @@
+"""The one model that the three services must agree on."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from tercet.errors import SetupError
+from tercet.v1.inference_pb2 import GetModelResponse
+from tercet.v1.parser_pb2 import DetectFormatResponse
+from tercet.v1.tokenizer_pb2 import TokenizerInfo
+
+
+@dataclass(frozen=True)
+class ServedModel:
+    """What each service says about the model."""
+
+    engine: GetModelResponse
+    tokenizer: TokenizerInfo
+    format: DetectFormatResponse
+    known_pieces: dict[int, bytes] = field(default_factory=dict)
+    """The bytes of the tokens that logprobs have named so far."""
+
+
+def agree_on_model(
+    engine: GetModelResponse, tokenizers: Sequence[TokenizerInfo], format: DetectFormatResponse
+) -> ServedModel:
+    """Pick the tokenizer of the engine's model, and refuse services that loaded different ones.
+
+    A parser that was started with no model has no fingerprints, and fits any.
+    """
+    vocabulary = engine.vocabulary_fingerprint
+    fitting = [info for info in tokenizers if info.vocabulary_fingerprint == vocabulary]
+    if not fitting:
+        loaded = ", ".join(info.name for info in tokenizers)
+        raise mismatch(f"inference runs {engine.name}, but the tokenizer loaded {loaded}")
+    tokenizer = next((info for info in fitting if info.name == engine.name), fitting[0])
+    if format.vocabulary_fingerprint not in ("", vocabulary):
+        raise mismatch(f"inference runs {engine.name}, but the parser has another vocabulary")
+    if format.template_fingerprint not in ("", tokenizer.template_fingerprint):
+        raise mismatch("the tokenizer and the parser loaded different chat templates")
+    return ServedModel(engine, tokenizer, format)
+
+
+def mismatch(detail: str) -> SetupError:
+    return SetupError(
+        f"The services disagree on the model: {detail}. "
+        "Start them all with the same model, revision and chat template.",
+        reason="MODEL_MISMATCH",
+    )
