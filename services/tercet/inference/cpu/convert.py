@@ -1,0 +1,60 @@
+"""Chooses and builds the graph that suits this processor."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+
+from tercet.errors import SetupError
+from tercet.inference.architectures.description import Checkpoint
+from tercet.inference.graph.convert import cached_graph
+from tercet.inference.graph.decoder import Decoder
+from tercet.inference.graph.gathered import GatheredAttention
+from tercet.inference.graph.linear import Blockwise, LinearScheme
+from tercet.inference.graph.rotated import RotatedInt8
+from tercet.inference.graph.writer import GraphWriter
+from tercet.inference.sessions import cpu_session
+from tercet.inference.settings import Precision
+from tercet.model.source import ModelSource
+
+
+def cpu_precision(asked: Precision) -> Precision:
+    if asked in ("float16", "bfloat16"):
+        raise SetupError(
+            f"--precision {asked} needs a GPU. On the CPU choose int8, int4 or float32."
+        )
+    return "int8" if asked == "auto" else asked
+
+
+def choose_scheme(precision: Precision) -> LinearScheme:
+    if precision == "float32":
+        return LinearScheme()
+    if precision == "int4":
+        return Blockwise(4)
+    return RotatedInt8() if _int8_products_are_exact() else Blockwise(8)
+
+
+def convert_for_cpu(source: ModelSource, checkpoint: Checkpoint, scheme: LinearScheme) -> Path:
+    """The graph's file, built now if the cache does not have it."""
+
+    def recipe(graph: GraphWriter, on_layer_written: Callable[[], object]) -> None:
+        attention = partial(GatheredAttention, graph, checkpoint.architecture)
+        logits = Decoder(graph, checkpoint, scheme, attention).write(on_layer_written)
+        graph.output("logits", np.float32, logits)
+
+    return cached_graph(source, checkpoint, f"cpu, {scheme}", recipe)
+
+
+def _int8_products_are_exact() -> bool:
+    """On x86 without VNNI the uint8 by int8 kernel saturates, so try it on the worst case."""
+    size = 32
+    with TemporaryDirectory() as folder, Path(folder, "weights").open("wb") as weights_file:
+        graph = GraphWriter(weights_file)
+        weight = graph.constant(np.full((size, size), 127, np.int8))
+        product = graph.op("MatMulInteger", graph.input("x", np.uint8, [2, size]), weight)
+        graph.output("product", np.int32, product)
+        graph.save(path := Path(folder, "probe.onnx"))
+        (result,) = cpu_session(path, 1).run(None, {"x": np.full((2, size), 255, np.uint8)})
+    return bool((result == 255 * 127 * size).all())

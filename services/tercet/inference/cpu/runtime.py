@@ -1,0 +1,108 @@
+"""Runs a graph that Tercet built, with its KV pools in host memory."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from tercet.inference import memory
+from tercet.inference.architectures.description import Architecture, Floats
+from tercet.inference.architectures.load import load_checkpoint
+from tercet.inference.cpu.convert import choose_scheme, convert_for_cpu, cpu_precision
+from tercet.inference.cpu.lanes import LaneFeeder, Pass, chunks_of, plan_passes
+from tercet.inference.engine.picking import pick_all
+from tercet.inference.engine.runtime import Chunk, Pick, RuntimeInfo, StepCosts
+from tercet.inference.graph.gathered import BLOCK_TOKENS
+from tercet.inference.sessions import cpu_session, ort
+from tercet.inference.settings import RuntimeSettings
+from tercet.model.source import ModelSource
+
+_LEAST_CONTEXT_TOKENS = 1024
+
+
+def load_cpu_runtime(
+    source: ModelSource, settings: RuntimeSettings, vocabulary_size: int
+) -> "CpuRuntime":
+    """Check that the model fits, convert it if need be, and load it."""
+    checkpoint = load_checkpoint(source, settings.context_tokens)
+    model, precision = checkpoint.architecture, cpu_precision(settings.precision)
+    token_bytes = memory.kv_bytes_per_token(model)
+    budget = memory.kv_budget_bytes(
+        source.name,
+        memory.weight_bytes(model, precision),
+        settings.kv_cache_bytes,
+        least=((settings.context_tokens or _LEAST_CONTEXT_TOKENS) + BLOCK_TOKENS) * token_bytes,
+    )
+    graph = convert_for_cpu(source, checkpoint, choose_scheme(precision))
+    return CpuRuntime(
+        graph, model, precision, vocabulary_size, budget // token_bytes, settings.threads
+    )
+
+
+class CpuRuntime:
+    """See `Runtime`. The pools take memory only as their blocks are first written."""
+
+    def __init__(
+        self,
+        graph: Path,
+        model: Architecture,
+        precision: str,
+        vocabulary_size: int,
+        kv_tokens: int,
+        threads: int | None = None,
+    ) -> None:
+        # More would only lengthen the lists of blocks, for a model this small.
+        kv_tokens = min(kv_tokens, 2**20)
+        self.info = RuntimeInfo(
+            architecture=model.name,
+            device="cpu",
+            precision=precision,
+            attention_kernel="Gather+Attention",
+            logits_width=min(vocabulary_size, model.vocabulary_size),
+            context_tokens=model.context_tokens,
+            block_tokens=BLOCK_TOKENS,
+            block_count=kv_tokens // BLOCK_TOKENS,
+            prefill_tokens=128,
+            max_sequences=32,
+            costs=_step_costs(model),
+        )
+        self._model = model
+        self._feeder = LaneFeeder(model)
+        self._session = cpu_session(graph, threads)
+        self._binding = self._session.io_binding()
+        self._binding.bind_output("logits")
+        shape = (self.info.block_count * 2 * model.kv_heads, BLOCK_TOKENS, model.head_size)
+        self._pools = [np.zeros(shape, np.float32) for _ in model.layers]
+        for index, pool in enumerate(map(ort.OrtValue.ortvalue_from_numpy, self._pools)):
+            self._binding.bind_ortvalue_input(f"pool_{index}", pool)
+            self._binding.bind_ortvalue_output(f"updated_pool_{index}", pool)
+
+    def step(self, chunks: Sequence[Chunk]) -> Sequence[Iterable[Pick]]:
+        return list(map(pick_all, chunks, self.logits(chunks)))
+
+    def logits(self, chunks: Sequence[Chunk]) -> list[Floats]:
+        """Run the chunks, and return each one's logits: a row for each of its draws."""
+        costs, rows = self.info.costs, {}
+        for lanes in plan_passes(chunks, costs.fixed / costs.attending_per_key):
+            logits, first = self._run(lanes), 0
+            for chunk in chunks_of(lanes):
+                rows[id(chunk)] = logits[first : (first := first + len(chunk.draws))]
+        return [rows[id(chunk)] for chunk in chunks]
+
+    def _run(self, lanes: Pass) -> Floats:
+        feeds = self._feeder.feeds(lanes)
+        for name, array in feeds.items():
+            self._binding.bind_cpu_input(name, array)
+        logits = np.empty(
+            (1, len(feeds["logits_indices"]), self._model.vocabulary_size), np.float32
+        )
+        self._binding.bind_ortvalue_output("logits", ort.OrtValue.ortvalue_from_numpy(logits))
+        self._session.run_with_iobinding(self._binding)
+        return logits[0, :, : self.info.logits_width]
+
+
+def _step_costs(model: Architecture) -> StepCosts:
+    """From profiles: a float32 product costs four int8 ones, and reading a byte about fifteen."""
+    weights = memory.layer_weight_count(model) + model.vocabulary_size * model.hidden_size
+    attending = 4 * 2 * len(model.layers) * model.query_heads * model.head_size
+    return StepCosts(15, attending / weights, 15 * memory.kv_bytes_per_token(model) / weights)

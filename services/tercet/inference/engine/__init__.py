@@ -1,0 +1,1 @@
+"""Decides what each step computes. It sees only integers, and knows no device."""

@@ -1,0 +1,167 @@
+"""Chooses each step's tokens, and takes in what the step gave."""
+
+from collections import deque
+from collections.abc import Iterable
+from contextlib import suppress
+
+from tercet.errors import InvalidInputError
+from tercet.inference.engine import metrics
+from tercet.inference.engine.blocks import BlockPool
+from tercet.inference.engine.drafts import Drafter
+from tercet.inference.engine.request import Origin
+from tercet.inference.engine.runtime import Chunk, Pick, RuntimeInfo
+from tercet.inference.engine.sequence import Sequence
+
+# A sequence with no more to compute than this runs in every step; longer ones take turns.
+_SHORT_TOKENS = 32
+
+
+class Scheduler:
+    """Older sequences come first: only a younger one is ever preempted to make room."""
+
+    def __init__(self, info: RuntimeInfo, *, drafts: bool = True) -> None:
+        self.pool = BlockPool(info.block_count, info.block_tokens)
+        self.waiting: deque[Sequence] = deque()
+        self.running: list[Sequence] = []
+        self._info = info
+        self._drafter = Drafter(info.costs) if drafts else None
+        self._favour_oldest = False
+
+    def add(self, sequence: Sequence) -> None:
+        self.waiting.append(sequence)
+
+    def remove(self, sequence: Sequence) -> None:
+        """Let go of a sequence that is done, failed or cancelled. Its prefix stays cached."""
+        (self.running if sequence in self.running else self.waiting).remove(sequence)
+        self.pool.release(sequence.table)
+        if self._drafter:
+            self._drafter.forget(sequence)
+
+    def schedule(self) -> dict[Sequence, Chunk]:
+        """The next step. It is empty only when every sequence is paused."""
+        for sequence in [each for each in self.running if each.paused]:
+            self._suspend(sequence)
+        self._admit()
+        shares = self._shares()
+        batch = {}
+        for sequence in list(self.running):
+            if sequence in shares and self._make_room(sequence, shares[sequence]):
+                start, end = sequence.computed, sequence.computed + shares[sequence]
+                tokens = sequence.tokens[start:end]
+                batch[sequence] = Chunk(tokens, start, sequence.table.blocks, sequence.draws(end))
+        for sequence, chunk in batch.items():
+            if chunk.end == len(sequence.tokens):
+                self._add_draft(sequence, chunk, len(self.running))
+        return batch
+
+    def complete(self, sequence: Sequence, chunk: Chunk, picks: Iterable[Pick]) -> None:
+        """Take `picks` for as long as the tokens that they follow turn out to be the real ones."""
+        drafted_from = len(sequence.tokens)
+        # Every pick is read before any is accepted, since lazy ones look at the sequence's state.
+        for pick, origin in list(_confirmed(chunk, picks, drafted_from)):
+            if not sequence.done:
+                sequence.accept(pick, origin)
+        real = sequence.tokens[chunk.start : min(chunk.end, sequence.next_position - 1)]
+        agreed = (index for index, token in enumerate(real) if token != chunk.tokens[index])
+        sequence.computed = chunk.start + next(agreed, len(real))
+        sequence.past_prompt |= chunk.end >= len(sequence.request.prompt)
+        self.pool.index(sequence.table, sequence.tokens, sequence.computed)
+
+    def _admit(self) -> None:
+        """Start waiting sequences in turn, while there are blocks for all that is promised."""
+        for sequence in list(self.waiting):
+            if len(self.running) == self._info.max_sequences:
+                return
+            if sequence.paused:
+                continue
+            self._adopt_prefix(sequence)
+            wanting = [*self.running, sequence]
+            promised = sum(self.pool.shortfall(each.table, len(each.tokens)) for each in wanting)
+            if promised > self.pool.available:
+                self._drop_blocks(sequence)
+                return
+            self.waiting.remove(sequence)
+            self.running.append(sequence)
+
+    def _shares(self) -> dict[Sequence, int]:
+        """How many tokens each sequence computes in this step."""
+        for sequence in self.running:
+            if sequence.pending > 1:
+                self._adopt_prefix(sequence)  # Another may have computed it in the meantime.
+        shares = {each: each.pending for each in self.running if each.pending <= _SHORT_TOKENS}
+        long = [each for each in self.running if each not in shares]
+        # Shortest first gives the least waiting, and oldest first lets none starve.
+        self._favour_oldest ^= True
+        if not self._favour_oldest:
+            long.sort(key=lambda sequence: sequence.pending)
+        budget = self._info.prefill_tokens
+        for sequence in long:
+            # A short remainder is not worth a step of its own.
+            whole = sequence.pending <= budget + _SHORT_TOKENS
+            shares[sequence] = sequence.pending if whole else budget
+            budget -= shares[sequence]
+            if budget < _SHORT_TOKENS:
+                break
+        return shares
+
+    def _adopt_prefix(self, sequence: Sequence) -> None:
+        # The token before the next draw must be computed, for its logits.
+        held = self.pool.adopt(sequence.table, sequence.tokens, sequence.next_position - 1)
+        if held > sequence.computed:
+            if not sequence.past_prompt:
+                gained = min(held, len(sequence.request.prompt)) - sequence.computed
+                sequence.cached_tokens += gained
+            sequence.computed = held
+
+    def _make_room(self, sequence: Sequence, token_count: int) -> bool:
+        if sequence not in self.running:
+            return False
+        end = sequence.computed + token_count
+        while self.pool.shortfall(sequence.table, end) > self.pool.available:
+            youngest = self.running[-1]
+            self._suspend(youngest)
+            metrics.PREEMPTIONS.inc()
+            if youngest is sequence:
+                return False
+        self.pool.grow(sequence.table, end)
+        return True
+
+    def _add_draft(self, sequence: Sequence, chunk: Chunk, batch_size: int) -> None:
+        draft = None
+        if self._drafter:
+            # A grammar that fails on a guess may never be asked that for real.
+            with suppress(InvalidInputError):
+                draft = self._drafter.draft(sequence, batch_size)
+        if draft and draft.tokens:
+            end = chunk.end + len(draft.tokens)
+            if self.pool.shortfall(sequence.table, end) <= self.pool.available:
+                self.pool.grow(sequence.table, end)
+                chunk.tokens += draft.tokens
+                chunk.draws += draft.draws
+                metrics.PROPOSED_TOKENS.inc(len(draft.tokens))
+        # Blocks left from a rejected draft stay with the sequence, but are no part of this step.
+        chunk.blocks = chunk.blocks[: -(-chunk.end // self._info.block_tokens)]
+
+    def _suspend(self, sequence: Sequence) -> None:
+        """Send a sequence back to wait. What stays cached of it will be adopted on its return."""
+        self.running.remove(sequence)
+        self.waiting.appendleft(sequence)
+        self._drop_blocks(sequence)
+
+    def _drop_blocks(self, sequence: Sequence) -> None:
+        self.pool.release(sequence.table)
+        if not sequence.past_prompt:
+            sequence.cached_tokens = 0
+        sequence.computed = 0
+
+
+def _confirmed(
+    chunk: Chunk, picks: Iterable[Pick], drafted_from: int
+) -> Iterable[tuple[Pick, Origin]]:
+    """The picks up to the first that differs from the draft."""
+    for draw, pick in zip(chunk.draws, picks, strict=True):
+        offset = draw.position - chunk.start
+        guessed = chunk.tokens[offset : offset + 1] == [pick.token]
+        yield pick, Origin.DRAFTED if guessed else Origin.SAMPLED
+        if draw.position >= drafted_from and not guessed:
+            return

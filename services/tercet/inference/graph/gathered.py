@@ -1,0 +1,123 @@
+"""Attention over a paged KV store, from standard operators.
+
+Each layer has one pool, [blocks * 2 * kv_heads, block_tokens, head_size]. A step gathers the blocks
+that it needs and attends to them under a mask. On a processor the copy is nearly free, since it
+brings into the cache what attention must read anyway, and it buys three things that
+GroupQueryAttention lacks: a prefix is stored once, sequences that share it read it once, and the
+query heads of a group share one pass over their keys.
+
+A lane is one batch of equal shape. There are two, so that a long prompt chunk and many single
+tokens can share a step without padding each other. `lanes.py` fills the inputs.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tercet.inference.architectures.description import Architecture, LayerWeights, Norm, Rotary
+from tercet.inference.graph.writer import GraphWriter, Value
+
+LANE_COUNT = 2
+BLOCK_TOKENS = 8
+
+
+def windows(architecture: Architecture) -> set[int | None]:
+    """Each lane takes one mask for each of these."""
+    return {layer.window_tokens for layer in architecture.layers}
+
+
+@dataclass(frozen=True)
+class _Lane:
+    queries: Value
+    keys: Value
+    values: Value
+    masks: dict[int | None, Value]
+
+
+class GatheredAttention:
+    """Adds the inputs `pool_N`. Binding `updated_pool_N` to the same memory avoids a copy."""
+
+    def __init__(self, graph: GraphWriter, architecture: Architecture, positions: Value) -> None:
+        self._graph = graph
+        self._architecture = architecture
+        self._positions = positions
+        self._angles: dict[Rotary, list[Value]] = {}
+        self._slots = graph.input("slots", np.int64, [None, 2 * architecture.kv_heads, 2])
+        self._order = graph.input("order", np.int64, [None])
+        self._lanes = [self._declare_lane(lane) for lane in range(LANE_COUNT)]
+
+    def attend(self, layer_index: int, qkv: Value, weights: LayerWeights) -> Value:
+        graph, model = self._graph, self._architecture
+        layer, size = model.layers[layer_index], model.head_size
+        widths = graph.constant(
+            np.array([model.query_heads, model.kv_heads, model.kv_heads]) * size
+        )
+        queries, keys, values = graph.ops(3, "Split", qkv, widths, axis=-1)
+        queries = self._place(queries, model.query_heads, weights.query_norm, layer.rotary)
+        keys = self._place(keys, model.kv_heads, weights.key_norm, layer.rotary)
+
+        new = graph.reshape(graph.op("Concat", keys, values, axis=-1), -1, 2 * model.kv_heads, size)
+        pool = graph.input(f"pool_{layer_index}", np.float32, [None, BLOCK_TOKENS, size])
+        pool = graph.op("ScatterND", pool, self._slots, new)
+        graph.output(f"updated_pool_{layer_index}", np.float32, pool)
+
+        queries = graph.reshape(queries, -1, size)
+        results = [self._run(lane, queries, pool, layer.window_tokens) for lane in self._lanes]
+        packed = graph.op("Gather", graph.op("Concat", *results, axis=0), self._order)
+        return graph.reshape(packed, 1, -1, model.query_heads * size)
+
+    def _declare_lane(self, lane: int) -> _Lane:
+        graph = self._graph
+        queries, keys, values = (
+            graph.input(f"{name}_{lane}", np.int64, [None] * 3)
+            for name in ("queries", "keys", "values")
+        )
+        masks = {
+            window: graph.input(f"mask_{lane}_{window}", np.float32, [None, 1, None, None])
+            for window in windows(self._architecture)
+        }
+        return _Lane(queries, keys, values, masks)
+
+    def _run(self, lane: _Lane, queries: Value, pool: Value, window: int | None) -> Value:
+        graph, model = self._graph, self._architecture
+        keys, values = (
+            graph.reshape(graph.op("Gather", pool, table), 0, 0, -1, model.head_size)
+            for table in (lane.keys, lane.values)
+        )
+        result = graph.op(
+            "Attention",
+            graph.op("Gather", queries, lane.queries),
+            keys,
+            values,
+            lane.masks[window],
+            scale=float(model.attention_scale),
+            softcap=model.attention_softcap and float(model.attention_softcap),
+        )
+        return graph.reshape(result, -1, model.head_size)
+
+    def _place(self, x: Value, heads: int, norm: Norm | None, rotary: Rotary | None) -> Value:
+        """Normalise each head, and turn it by its token's position."""
+        graph, model = self._graph, self._architecture
+        if norm:
+            weight = graph.constant(norm.weight, np.float32)
+            x = graph.reshape(x, -1, model.head_size)
+            x = graph.op("RMSNormalization", x, weight, epsilon=model.norm_epsilon)
+            x = graph.reshape(x, 1, -1, heads * model.head_size)
+        if rotary is None:
+            return x
+        if rotary not in self._angles:
+            self._angles[rotary] = self._cosines_and_sines(rotary)
+        turned = 2 * len(rotary.frequencies)
+        return graph.op(
+            "RotaryEmbedding",
+            x,
+            *self._angles[rotary],
+            num_heads=heads,
+            rotary_embedding_dim=turned,
+        )
+
+    def _cosines_and_sines(self, rotary: Rotary) -> list[Value]:
+        graph = self._graph
+        positions = graph.reshape(graph.cast(self._positions, np.float32), 1, -1, 1)
+        angles = graph.op("Mul", positions, graph.constant(rotary.frequencies, np.float32))
+        return [graph.scaled(graph.op(name, angles), rotary.amplitude) for name in ("Cos", "Sin")]

@@ -1,0 +1,97 @@
+"""Writes an ONNX graph node by node, with its weights going straight to disk."""
+
+from collections.abc import Sequence
+from itertools import count
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+import onnx_ir as ir
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+Value = ir.Value
+
+# ONNX Runtime maps weights from the file, and not copies them, when they start on a page.
+_PAGE_BYTES = 65536
+_INLINE_BYTES = 1024
+_OPSETS = {"": 24, "com.microsoft": 1}
+
+
+class GraphWriter:
+    """A graph under construction. Large constants are appended to `weights_file` at once."""
+
+    def __init__(self, weights_file: BinaryIO) -> None:
+        self._file = weights_file
+        self._graph = ir.Graph([], [], nodes=[], opset_imports=_OPSETS, name="decoder")
+        self._small_constants: dict[tuple[object, ...], Value] = {}
+        self._numbers = count()
+
+    def input(self, name: str, dtype: DTypeLike, shape: Sequence[int | None]) -> Value:
+        value = ir.val(name, _data_type(dtype), shape)
+        self._graph.inputs.append(value)
+        return value
+
+    def output(self, name: str, dtype: DTypeLike, value: Value) -> None:
+        value.name, value.dtype = name, _data_type(dtype)
+        self._graph.outputs.append(value)
+
+    def op(self, name: str, *inputs: Value | None, **attributes: Any) -> Value:
+        """Add a node with one output. `name` may begin with a domain, as "com.microsoft.Gelu"."""
+        return self.ops(1, name, *inputs, **attributes)[0]
+
+    def ops(
+        self, output_count: int, name: str, *inputs: Value | None, **attributes: Any
+    ) -> Sequence[Value]:
+        """Add a node with several outputs. An attribute that is None is left out."""
+        domain, _, op_type = name.rpartition(".")
+        given = {key: value for key, value in attributes.items() if value is not None}
+        node = ir.node(op_type, inputs, given, domain=domain, num_outputs=output_count)
+        self._graph.append(node)
+        return node.outputs
+
+    def reshape(self, value: Value, *shape: int) -> Value:
+        """0 keeps a dimension, and -1 takes what is left."""
+        return self.op("Reshape", value, self.constant(shape, np.int64))
+
+    def cast(self, value: Value, dtype: DTypeLike) -> Value:
+        return self.op("Cast", value, to=_data_type(dtype).value)
+
+    def scaled(self, value: Value, factor: float) -> Value:
+        return value if factor == 1 else self.op("Mul", value, self.constant(factor, np.float32))
+
+    def constant(self, values: ArrayLike, dtype: DTypeLike | None = None) -> Value:
+        array = np.asarray(values, dtype, order="C")
+        if array.nbytes > _INLINE_BYTES:
+            return self._register(self._append_to_file(array))
+        key = (array.dtype, array.shape, array.tobytes())
+        if key not in self._small_constants:
+            self._small_constants[key] = self._register(ir.tensor(array, name=self._new_name()))
+        return self._small_constants[key]
+
+    def save(self, path: Path) -> None:
+        """Write the graph, which must be in the same folder as the weights."""
+        path.write_bytes(ir.to_proto(ir.Model(self._graph, ir_version=11)).SerializeToString())
+
+    def _append_to_file(self, array: NDArray[Any]) -> ir.ExternalTensor:
+        offset = self._file.seek(-self._file.tell() % _PAGE_BYTES, 1)
+        self._file.write(array.reshape(-1).view(np.uint8).data)
+        return ir.ExternalTensor(
+            Path(self._file.name).name,
+            offset,
+            array.nbytes,
+            _data_type(array.dtype),
+            shape=ir.Shape(array.shape),
+            name=self._new_name(),
+        )
+
+    def _register(self, tensor: ir.TensorProtocol) -> Value:
+        value = ir.val(tensor.name, const_value=tensor)
+        self._graph.register_initializer(value)
+        return value
+
+    def _new_name(self) -> str:
+        return f"constant_{next(self._numbers)}"
+
+
+def _data_type(dtype: DTypeLike) -> ir.DataType:
+    return ir.DataType.from_numpy(np.dtype(dtype))
