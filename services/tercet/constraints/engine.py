@@ -1,0 +1,57 @@
+"""llguidance, under Tercet's limits and with its failures as Tercet's errors."""
+
+import re
+from functools import cache
+
+from llguidance import LLMatcher, LLParserLimits, LLTokenizer
+
+from tercet.errors import InvalidInputError
+
+MAX_GRAMMAR_SYMBOLS = 500_000
+MAX_LEXER_STATES = 250_000
+MAX_COMPILE_FUEL = 4_000_000
+MAX_STEP_FUEL = 500_000
+MAX_STEP_ITEMS = 100_000
+MAX_ROW_ITEMS = 20_000
+
+_LIMITS = LLParserLimits(
+    max_grammar_size=MAX_GRAMMAR_SYMBOLS,
+    max_lexer_states=MAX_LEXER_STATES,
+    initial_lexer_fuel=MAX_COMPILE_FUEL,
+    step_lexer_fuel=MAX_STEP_FUEL,
+    step_max_items=MAX_STEP_ITEMS,
+    max_items_in_row=MAX_ROW_ITEMS,
+    verbose_errors=False,  # They would quote the output.
+)
+_OVER_A_LIMIT = re.compile(r"too (big|large|many|complex|expensive)|fuel|max is|limit", re.I)
+_LONGEST_CAUSE = 400
+
+
+def start(tokenizer: LLTokenizer, lark: str) -> LLMatcher:
+    """Compile `lark`, or raise `InvalidInputError`."""
+    grammar = LLMatcher.grammar_from_lark(lark)
+    matcher = LLMatcher(tokenizer, grammar, log_level=0, limits=_LIMITS)
+    if matcher.is_error():
+        raise explain(matcher.get_error())
+    return matcher
+
+
+def start_on_bytes(lark: str) -> LLMatcher:
+    """Compile `lark` for a vocabulary in which each byte is its own token."""
+    return start(_byte_tokenizer(), lark)
+
+
+def explain(message: str) -> InvalidInputError:
+    """Turn llguidance's message into an error, without the listing that follows its cause."""
+    lines = [line.strip() for line in message.splitlines()]
+    cause = " ".join(line for line in lines if not re.match(r"\d* ?\||\^|<", line)).strip()
+    if len(cause) > _LONGEST_CAUSE:
+        cause = f"{cause[: _LONGEST_CAUSE // 2]} … {cause[-_LONGEST_CAUSE // 2 :]}"
+    if _OVER_A_LIMIT.search(cause):
+        return InvalidInputError(f"The grammar costs too much: {cause}", reason="LIMIT_EXCEEDED")
+    return InvalidInputError(f"The grammar cannot be used: {cause}", reason="INVALID_GRAMMAR")
+
+
+@cache
+def _byte_tokenizer() -> LLTokenizer:
+    return LLTokenizer("byte", slices=[])

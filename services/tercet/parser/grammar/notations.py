@@ -1,0 +1,75 @@
+"""The spellings of values in formats whose arguments look like a programming language's."""
+
+from dataclasses import dataclass
+
+from tercet.constraints.rules import Rules, either, lacking, literal
+from tercet.constraints.schema.notation import Notation, bare_text, counted, quote
+from tercet.constraints.schema.shapes import Text
+from tercet.parser.description import Literal
+from tercet.parser.grammar.markup import Markup, leading_text, spell
+
+# Python reads neither `\/` nor a surrogate pair as JSON does.
+_PYTHON_ESCAPE = r"""\\["'\\nrt]|\\u[0-9a-cefA-CEF][0-9a-fA-F]{3}"""
+
+
+def bare_key(names: Text) -> str:
+    """A terminal's body for the keys in `names` that can be written with no quotes."""
+    return f"({bare_text(names)} & /[A-Za-z_][A-Za-z0-9_]{{0,63}}/)"
+
+
+def literal_notation(body: Literal, markup: Markup) -> Notation:
+    """How `body` writes an argument's value."""
+    if body.quote:
+        return _Delimited(body.separator, body.assign, body.constants, body.quote, markup)
+    return _Python(constants=body.constants)
+
+
+@dataclass(frozen=True)
+class _Constants(Notation):
+    constants: tuple[str, str, str] = ("true", "false", "null")
+
+    def word(self, value: bool | None) -> str:
+        return self.constants[(True, False, None).index(value)]
+
+
+@dataclass(frozen=True)
+class _Python(_Constants):
+    """Models differ in the quote they prefer, so a value may have either."""
+
+    def strings(self, rules: Rules, values: list[str]) -> str:
+        single = [f"'{value}'" for value in values if repr(value) == f"'{value}'"]
+        return rules.terminal(either(map(literal, [*map(quote, values), *single])))
+
+    def free_text(self, rules: Rules, shape: Text) -> str:
+        forms = []
+        for mark in "\"'":
+            character = rf"/[^{mark}\\\x00-\x1F\x7F]|{_PYTHON_ESCAPE}/"
+            forms.append(f"{literal(mark)} {counted(character, shape)} {literal(mark)}")
+        return rules.terminal(either(forms))
+
+
+@dataclass(frozen=True)
+class _Delimited(_Constants):
+    """Raw strings between two delimiters, and bare keys."""
+
+    delimiter: str = ""
+    markup: Markup = Markup(())  # noqa: RUF009 - it is frozen
+
+    def strings(self, rules: Rules, values: list[str]) -> str:
+        return self._delimited(rules, either(map(literal, values)))
+
+    def text(self, rules: Rules, shape: Text) -> str:
+        return self._delimited(rules, bare_text(shape))
+
+    def key(self, name: str) -> str:
+        return name + self.key_separator
+
+    def other_key(self, rules: Rules, names: Text) -> str:
+        return rules.terminal(f"{bare_key(names)} {literal(self.key_separator)}")
+
+    def _delimited(self, rules: Rules, terminal: str) -> str:
+        parts = self.markup.parts(self.delimiter)
+        text, rest = leading_text(parts)
+        if text:
+            terminal = f"({terminal} & {lacking([text])}) {literal(text)}"
+        return rules.rule(f"{spell(parts)} {rules.terminal(terminal)} {spell(rest)}")
