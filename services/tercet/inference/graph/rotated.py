@@ -16,11 +16,10 @@ from tercet.inference.architectures.description import Architecture, Floats, Lay
 from tercet.inference.graph.linear import Blockwise, LinearScheme, add_bias, slabs
 from tercet.inference.graph.writer import GraphWriter, Value
 
-import os
 
-_BLOCK = int(os.environ.get("B1", 64))
+_BLOCK = 64
 # The input of the MLP's narrowing layer has the worst outliers.
-_NARROWING_BLOCK = int(os.environ.get("B2", 128))
+_NARROWING_BLOCK = 128
 
 
 class _AlreadyRotated(Linear):
@@ -31,7 +30,7 @@ class RotatedInt8(LinearScheme):
     """Weights that are already quantised in blocks stay so, since a rotation would round twice."""
 
     def __str__(self) -> str:
-        return "int8, rotated" + os.environ.get("V", "")
+        return "int8, rotated"
 
     def prepare(self, layer: LayerWeights, architecture: Architecture) -> LayerWeights:
         """Rotate the values in the weights. Attention only averages them, so this one is free."""
@@ -93,7 +92,7 @@ def _rotate(array: Floats, block: int) -> Floats:
 
 @cache
 def _hadamard(size: int) -> Floats:
-    """An orthogonal matrix of equal magnitudes, with random signs so that no input aligns with it."""
+    """An orthogonal matrix of equal magnitudes, with random signs so that no input lines up."""
     index = np.arange(size)
     flips = np.random.RandomState(0).randint(2, size=(size, 1))
     odd = (np.bitwise_count(index[:, None] & index) + flips) % 2
