@@ -1,4 +1,4 @@
-"""Where the prompt leaves a reply: in reasoning, in the answer, or part of the way into a marker."""
+"""Where the prompt leaves a reply: in reasoning, in the answer, or within a marker."""
 
 from dataclasses import dataclass
 

@@ -1,0 +1,1 @@
+"""Finds a model's format from its chat template and vocabulary."""

@@ -1,0 +1,182 @@
+"""The streaming parser: one engine that reads any described format."""
+
+import re
+from collections.abc import Sequence
+from functools import lru_cache
+
+from tercet.parser.description import Cue, Format, Region
+from tercet.parser.events import Content, Context, Event, Reasoning, Span
+from tercet.parser.opening import read_opening
+from tercet.parser.reading.attempts import CallFinder
+from tercet.parser.reading.calls import CallWriter
+from tercet.parser.reading.pattern import pattern, patterns, scanner
+from tercet.parser.reading.prose import ProseWriter
+from tercet.parser.reading.section import compile_markup
+from tercet.parser.reading.source import VISIBLE, Source, Wait
+
+_NO_REGION = Region(())
+_NEWLINE = pattern("", "\n")
+_MAX_INDENT = 3  # As in Markdown, where a line that is indented further is code.
+
+
+class _Markers:
+    """A format's compiled patterns, grouped by where they count."""
+
+    def __init__(self, format: Format, reads_calls: bool) -> None:
+        reasoning, answer = format.reasoning or _NO_REGION, format.answer or _NO_REGION
+        self.breaks = patterns(format.breaks)
+        self.reasoning_open = patterns(reasoning.open)
+        self.reasoning_close = patterns(reasoning.close) + self.breaks
+        self.answer_open = patterns(answer.open)
+        self.answer_close = patterns(answer.close) + self.breaks
+
+        # A section is tried before a lone call that begins the same way, since it reads both.
+        syntaxes = sorted(format.calls if reads_calls else (), key=lambda each: not each.open)
+        self.calls = tuple(map(compile_markup, syntaxes))
+        self.line_calls = tuple(each for each in self.calls if each.syntax.cue is Cue.LINE_START)
+        self.inline_calls = tuple(each for each in self.calls if each not in self.line_calls)
+        self.marked_calls = tuple(each for each in self.calls if each.syntax.cue is Cue.MARKER)
+        self.call_markers = tuple(cue for each in self.marked_calls for cue in each.cue)
+
+        cues = [cue for each in self.inline_calls for cue in each.cue]
+        newline = [_NEWLINE] if self.line_calls else []
+        self.in_content = scanner([*self.answer_close, *cues, *newline])
+        self.in_reasoning = scanner(self.reasoning_close + self.call_markers)
+        self.in_bound_answer = scanner(self.answer_close)
+
+
+_compile_markers = lru_cache(maxsize=256)(_Markers)
+
+
+class StreamParser:
+    """Reads one output in one format. Nothing that a model writes makes it raise."""
+
+    def __init__(self, format: Format, context: Context) -> None:
+        opening = read_opening(format, context.prompt_tail)
+        self._markers = markers = _compile_markers(format, bool(context.tools))
+        self._source = source = Source(opening.lead, context.control_tokens)
+        self._events: list[Event] = []
+        self._reasoning = ProseWriter(Reasoning, source, self._events, begun=False)
+        self._content = ProseWriter(Content, source, self._events, begun=opening.mid_answer)
+        self._calls = CallWriter(source, self._events, context, format.id_style)
+        self._finder = CallFinder(
+            source, self._calls, context, markers.call_markers + markers.breaks
+        )
+        self._constrained = context.constrained_answer
+        self._in_answer = opening.in_answer
+        self._reader = self._read(opening.in_reasoning, fresh=not opening.mid_answer)
+
+    def feed(self, text: str, control_spans: Sequence[Span] | None = None) -> list[Event]:
+        """Read more text. `control_spans`, if known, are all the control tokens in this text."""
+        self._source.append(text, control_spans)
+        next(self._reader, None)
+        self._calls.flush()
+        events = self._events.copy()
+        self._events.clear()
+        return events
+
+    def finish(self, *, cut_off: bool = False) -> list[Event]:
+        """Settle what is still undecided. `cut_off` says that a limit ended the output."""
+        self._source.ended, self._source.cut_off = True, cut_off
+        return self.feed("")
+
+    def _read(self, in_reasoning: bool, *, fresh: bool) -> Wait[None]:
+        """Read the whole output. `fresh` says that no text has come since the last markup."""
+        source, write = self._source, self._content.write
+        if in_reasoning:
+            yield from self._read_reasoning()
+        while fresh or not self._constrained:
+            stop: re.Pattern[str] = VISIBLE if fresh else self._markers.in_content
+            if not (yield from source.copy_until(stop, write)):
+                break
+            if source.text[source.position] == "\n":
+                fresh = yield from self._read_line_start()
+            elif not (fresh := (yield from self._read_markup(fresh))):
+                write(source.take())
+            if fresh:
+                self._content.interrupt()
+        else:
+            yield from self._read_bound_answer()
+        self._reasoning.close()
+        self._content.close()
+
+    def _read_markup(self, fresh: bool) -> Wait[bool]:
+        """Read a marker, reasoning or calls, if one of them begins here."""
+        source, markers = self._source, self._markers
+        if (
+            yield from source.match(*(markers.answer_close if self._in_answer else markers.breaks))
+        ):
+            self._in_answer = False
+            return True
+        if not fresh:
+            mid_line = source.slice(source.offset - 1, source.offset) != "\n"
+            return (yield from self._finder.read(markers.inline_calls, mid_line=mid_line))
+        if not self._in_answer:
+            if (yield from source.match(*markers.reasoning_open)):
+                yield from self._read_reasoning()
+                return True
+            # Some models close reasoning that the prompt has closed already.
+            if (yield from source.match(*markers.reasoning_close)):
+                return True
+        if (yield from source.match(*markers.answer_open)):
+            self._in_answer = True
+            return True
+        return (yield from self._finder.read(markers.calls))
+
+    def _read_line_start(self) -> Wait[bool]:
+        """Read a newline, and the calls that begin the next line if there are any."""
+        source = self._source
+        self._content.write(source.take())
+        for _ in range(_MAX_INDENT):
+            if (yield from source.accept(" ")):
+                self._content.write(" ")
+        return (yield from self._finder.read(self._markers.line_calls))
+
+    def _read_reasoning(self) -> Wait[None]:
+        """Read to the end of reasoning. From a call marker on, it is held until that is known."""
+        source, markers, write = self._source, self._markers, self._reasoning.write
+        # The model may repeat an opener that the prompt has written.
+        yield from source.copy_until(VISIBLE, write)
+        yield from source.match(*markers.reasoning_open)
+        self._reasoning.interrupt()
+        held_from: int | None = None
+        while (
+            yield from source.copy_until(markers.in_reasoning, write if held_from is None else len)
+        ):
+            if (yield from source.looks_at(markers.reasoning_close)):
+                if held_from is not None:
+                    write(source.slice(held_from, source.offset))
+                yield from source.match(*markers.reasoning_close)
+                self._reasoning.interrupt()
+                self._content.interrupt()
+                return
+            if held_from is None and (yield from source.looks_at(markers.call_markers)):
+                held_from = source.offset
+            character = source.take()
+            if held_from is None:
+                write(character)
+        if held_from is not None:
+            source.seek(held_from)
+            yield from self._rescue_calls()
+
+    def _rescue_calls(self) -> Wait[None]:
+        """Read reasoning that never closed. If the model chose to stop, a valid call ends it."""
+        source, markers, write = self._source, self._markers, self._reasoning.write
+        candidates = () if source.cut_off else markers.marked_calls
+        while (yield from source.copy_until(markers.in_reasoning, write)):
+            if (yield from self._finder.read(candidates, only_valid=True)):
+                self._reasoning.interrupt()
+                self._content.interrupt()
+                return
+            write(source.take())
+
+    def _read_bound_answer(self) -> Wait[None]:
+        """Read an answer that a constraint binds. Only a closer at its very end is markup."""
+        source, markers = self._source, self._markers
+        closers = markers.answer_close if self._in_answer else ()
+        while (yield from source.copy_until(markers.in_bound_answer, self._content.write)):
+            start = source.offset
+            if (yield from source.match(*closers)) and not (yield from source.skip_space()):
+                return
+            source.seek(start)
+            self._content.write(source.take())

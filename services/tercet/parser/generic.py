@@ -1,0 +1,39 @@
+"""The format for a model whose template shows no calls: every common way of writing one."""
+
+from tercet.parser.description import CallSyntax, Cue, Envelope, Format, Literal
+from tercet.parser.families import BUILT_IN
+from tercet.parser.reading.pattern import first_marker, last_marker
+
+_FENCE = "```"
+_FENCE_LANGUAGES = ("json", "python", "tool_code", "tool_call", "")
+
+
+def _json_or_python(opener: str, closer: str, cue: Cue) -> list[CallSyntax]:
+    return [
+        CallSyntax(Envelope(), opener, separator="\n", close=closer, cue=cue),
+        CallSyntax(Literal(), opener, "{name}", close=closer, listed=True, cue=cue),
+    ]
+
+
+def _generic_calls() -> tuple[CallSyntax, ...]:
+    marked = [
+        syntax
+        for format in BUILT_IN
+        for syntax in format.calls
+        if syntax.cue is not Cue.LINE_START and not format.breaks
+    ]
+    calls = [*_json_or_python("", "", Cue.LINE_START)]
+    calls.append(CallSyntax(Literal(), call_open="{name}", cue=Cue.LINE_START))
+    for language in _FENCE_LANGUAGES:
+        calls += _json_or_python(_FENCE + language, _FENCE, Cue.LINE_START)
+    calls += marked
+    for syntax in marked:
+        opener = first_marker(syntax.open or syntax.call_open).strip()
+        if "{name}" not in opener:
+            calls += _json_or_python(
+                opener, last_marker(syntax.close or syntax.call_close), syntax.cue
+            )
+    return tuple(dict.fromkeys(calls))
+
+
+GENERIC = Format("generic", _generic_calls())

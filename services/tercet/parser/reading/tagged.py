@@ -1,0 +1,159 @@
+"""Reads arguments that are tagged one by one, and writes them as JSON."""
+
+import re
+from functools import lru_cache
+
+from tercet.json_text import MAX_DEPTH
+from tercet.parser.description import Tagged
+from tercet.parser.reading.bare_values import ValueSchema, quote, typed_json
+from tercet.parser.reading.calls import CallWriter
+from tercet.parser.reading.pattern import Pattern, pattern, scanner
+from tercet.parser.reading.source import MalformedError, Sink, Source, Wait
+
+_ONLY_TEXT = frozenset({"string"})
+_LONGEST_SCALAR = 64
+
+
+@lru_cache(maxsize=256)
+def _closers(close: str) -> tuple[tuple[Pattern, ...], re.Pattern[str]]:
+    """A value's closer with and without its frame, and a scanner for both."""
+    frame = close[: len(close) - len(close.lstrip())]
+    closers = (pattern(close, frame), pattern(close)) if close.strip() else (pattern("", frame),)
+    return closers, scanner(closers)
+
+
+class TaggedReader:
+    """Reads the arguments of one call, and stops before its closer.
+
+    Args:
+        enders: What may follow the last argument.
+    """
+
+    def __init__(
+        self, source: Source, calls: CallWriter, body: Tagged, enders: tuple[Pattern, ...]
+    ) -> None:
+        self._source = source
+        self._calls = calls
+        self._body = body
+        self._enders = enders
+        self._opener = pattern(body.open)
+        self._frame = body.open[len(body.open.rstrip()) :]
+        self._closers, self._scanner = _closers(body.close)
+        self._followers = (*enders, self._opener, *(self._closers if body.item_key else ()))
+
+    def read(self) -> Wait[None]:
+        schema = ValueSchema(self._calls.schema, [self._calls.schema])
+        prefix = "{"
+        while tag := (yield from self._next_tag(self._enders)):
+            self._calls.write(f"{prefix}{quote(tag['key'])}: ")
+            yield from self._value(tag, schema.child(tag["key"]), 1)
+            prefix = ", "
+        if prefix == "{":
+            self._calls.write(prefix)
+
+    def _next_tag(self, enders: tuple[Pattern, ...]) -> Wait[re.Match[str] | None]:
+        """Consume the next opener, unless an ender comes first."""
+        yield from self._source.skip_space()
+        if (yield from self._source.looks_at(enders)):
+            return None
+        if tag := (yield from self._source.match(self._opener)):
+            return tag
+        raise MalformedError("an argument or the end of the call was expected")
+
+    def _value(self, tag: re.Match[str], schema: ValueSchema, depth: int) -> Wait[None]:
+        yield from self._source.accept(self._frame)
+        types = self._types(tag, schema)
+        if self._body.item_key and (yield from self._elements(tag["key"], schema, depth)):
+            return
+        value = _Value(self._calls, types)
+        yield from self._copy_value(tag["key"], value.write)
+        if self._body.item_key and value.is_empty and "string" not in types:
+            self._calls.write("[]" if "array" in types else "{}" if "object" in types else '""')
+        else:
+            value.close(_ONLY_TEXT if value.text in schema.listed_strings else types)
+
+    def _types(self, tag: re.Match[str], schema: ValueSchema) -> frozenset[str]:
+        """The types that the tag declares or, failing that, the schema allows."""
+        word = tag.groupdict().get("type")
+        declared = frozenset(kind for kind, each in self._body.type_words if each == word)
+        return declared or schema.types
+
+    def _elements(self, key: str, schema: ValueSchema, depth: int) -> Wait[bool]:
+        """Read a value that is made of tags, if this one is."""
+        source, start = self._source, self._source.offset
+        yield from source.skip_space()
+        tag = None
+        if not (yield from source.looks_at(self._closers)):
+            tag = yield from source.match(self._opener)
+        if tag is None:
+            source.seek(start)
+            return False
+        if depth >= MAX_DEPTH:
+            raise MalformedError(f"it nests more than {MAX_DEPTH} levels deep")
+        is_list = tag["key"] == self._body.item_key and "array" in schema.types
+        prefix = "[" if is_list else "{"
+        while tag:
+            self._calls.write(prefix if is_list else f"{prefix}{quote(tag['key'])}: ")
+            yield from self._value(tag, schema.child(None if is_list else tag["key"]), depth + 1)
+            tag, prefix = (yield from self._next_tag(self._closers)), ", "
+        if not (yield from self._close(key)):
+            raise MalformedError("a nested value is not closed")
+        self._calls.write("]" if is_list else "}")
+        return True
+
+    def _copy_value(self, key: str, sink: Sink) -> Wait[None]:
+        while (yield from self._source.copy_until(self._scanner, sink)):
+            start = self._source.offset
+            if (yield from self._close(key)):
+                return
+            self._source.seek(start)
+            sink(self._source.take())
+        raise MalformedError("a value is not closed")
+
+    def _close(self, key: str) -> Wait[bool]:
+        """Consume a closer. Values are not escaped, so it counts only before more markup."""
+        closer = yield from self._source.match(*self._closers)
+        if closer is None or closer.groupdict().get("key", key) != key:
+            return False
+        following = yield from self._source.skip_space()
+        return not following or (yield from self._source.looks_at(self._followers))
+
+
+class _Value:
+    """Streams a bare value once it can only be a string, and holds it until then."""
+
+    def __init__(self, calls: CallWriter, types: frozenset[str]) -> None:
+        self._calls = calls
+        self._types = types
+        self._held: list[str] = []
+        self._length = 0
+        self._first = ""
+        self._streaming = types == _ONLY_TEXT
+        if self._streaming:
+            calls.write('"')
+
+    @property
+    def is_empty(self) -> bool:
+        return not self._first
+
+    @property
+    def text(self) -> str:
+        return "".join(self._held)
+
+    def write(self, text: str) -> None:
+        if self._streaming:
+            self._calls.write(quote(text)[1:-1])
+            return
+        self._held.append(text)
+        self._length += len(text)
+        self._first = self._first or text.lstrip()[:1]
+        if self._length > _LONGEST_SCALAR and self._is_text():
+            self._streaming = True
+            self._calls.write(quote(self.text)[:-1])
+
+    def close(self, types: frozenset[str]) -> None:
+        self._calls.write('"' if self._streaming else typed_json(self.text, types))
+
+    def _is_text(self) -> bool:
+        container = {"[": "array", "{": "object"}.get(self._first)
+        return bool(self._first) and "string" in self._types and container not in self._types
