@@ -1,5 +1,6 @@
 """`tercet chat`: talk to a running stack."""
 
+import re
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
     from tercet.v1.common_pb2 import Tool
 
 EXIT_INCOMPLETE = 3
+_LEADING_BLANK_LINES = re.compile(r"\A\s*\n")
 
 
 def _file(text: str) -> Any:
@@ -23,7 +25,7 @@ def _file(text: str) -> Any:
 def command(
     prompt: Annotated[
         str | None,
-        typer.Argument(metavar="[PROMPT]", help="Answer this and exit. Piped input follows it."),
+        typer.Argument(metavar="PROMPT", help="Answer this and exit. Piped input follows it."),
     ] = None,
     system: Annotated[str | None, typer.Option(help="Instructions for the model.")] = None,
     tools: Annotated[Path | None, _file("A JSON array of tools, in OpenAI's form.")] = None,
@@ -45,10 +47,11 @@ def command(
 ) -> None:
     """Talk to a running stack.
 
-    In a pipe it prints the answer, and each tool call as a line of JSON. It exits with 3 when the reply was cut off or held a broken call.
+    In a pipe it prints the answer, and each tool call as a line of JSON. It exits with 3 when
+    the reply was cut off or held a broken call.
 
     Example: tercet chat --tools tools.json "What is the weather in Oslo?"
-    """  # noqa: E501 - the help keeps line breaks
+    """
     import grpc
 
     from tercet.cli.chat_display import is_complete
@@ -83,7 +86,8 @@ def _read_message(prompt: str | None) -> str:
                 parts.append(piped.read())
         except UnicodeDecodeError as error:
             raise InvalidInputError(f"Standard input is not UTF-8: {error}.") from None
-    if message := "\n\n".join(part.lstrip("\n").rstrip() for part in parts if part.strip()):
+    trimmed = (_LEADING_BLANK_LINES.sub("", part).rstrip() for part in parts)
+    if message := "\n\n".join(filter(None, trimmed)):
         return message
     raise InvalidInputError("There is nothing to answer. Give a PROMPT, or pipe text in.")
 

@@ -10,8 +10,8 @@ from contextlib import contextmanager, suppress
 
 import typer
 
-from tercet.cli import options
-from tercet.errors import SetupError, TercetError
+from tercet.cli import health, options
+from tercet.errors import SetupError, TercetError, UnavailableError
 from tercet.rpc.ports import check_port
 
 _HOST = "127.0.0.1"
@@ -69,11 +69,8 @@ def _free_ports() -> int:
 
 
 def _is_serving(address: str) -> bool:
-    import grpc
-    from grpc_health.v1.health_pb2 import HealthCheckRequest, HealthCheckResponse
-    from grpc_health.v1.health_pb2_grpc import HealthStub
-
-    with grpc.insecure_channel(address) as channel, suppress(grpc.RpcError):
-        status = HealthStub(channel).Check(HealthCheckRequest(), timeout=5).status
-        return bool(status == HealthCheckResponse.SERVING)
-    return False
+    try:
+        health.check(address)
+    except UnavailableError:
+        return False
+    return True

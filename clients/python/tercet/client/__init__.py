@@ -15,7 +15,7 @@ from tercet.client._async import AsyncChatStream, AsyncClient
 from tercet.client._connection import key_metadata
 from tercet.client._errors import NoAnswerError, ServiceError
 from tercet.client._reply import Reply
-from tercet.client._requests import ChatOptions, Options
+from tercet.client._requests import ChatOptions, CompleteOptions, Options
 from tercet.client._schemas import to_tool
 from tercet.client._sync import ChatStream, Client
 
@@ -25,6 +25,7 @@ __all__ = [
     "ChatOptions",
     "ChatStream",
     "Client",
+    "CompleteOptions",
     "NoAnswerError",
     "Options",
     "Reply",

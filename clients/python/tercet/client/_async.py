@@ -8,12 +8,12 @@ from typing import Any, Generic, Self, Unpack
 import grpc
 
 from tercet.client._connection import CHANNEL_OPTIONS, gateway_address, key_metadata
-from tercet.client._errors import service_errors
+from tercet.client._errors import ServiceError, service_errors
 from tercet.client._reply import Answer, Reply, Schema, fold
 from tercet.client._requests import (
     ChatOptions,
+    CompleteOptions,
     Conversation,
-    Options,
     chat_request,
     complete_request,
 )
@@ -37,8 +37,11 @@ class AsyncChatStream(Generic[Answer]):
         self._call.cancel()
 
     async def __aiter__(self) -> AsyncIterator[Event]:
+        if self._call.cancelled():  # gRPC would raise as if the caller's own task were cancelled
+            raise ServiceError("The stream was cancelled.", grpc.StatusCode.CANCELLED, None)
         with service_errors():
-            async for response in self._call:
+            # Unlike gRPC's iterator, `read` reports a failure every time.
+            while response := await self._call.read():
                 self._responses.append(response)
                 for event in response.events:
                     yield event
@@ -111,11 +114,10 @@ class AsyncClient:
         self,
         prompt: str | Sequence[int],
         *,
-        prompt_logprob_count: int | None = None,
         timeout: float | None = None,
-        **options: Unpack[Options],
+        **options: Unpack[CompleteOptions],
     ) -> CompleteResponse:
         """Continue text or token ids, with no chat template."""
-        request = complete_request(prompt, prompt_logprob_count, options)
+        request = complete_request(prompt, options)
         with service_errors():
             return await self._stub.Complete(request, timeout=timeout, metadata=self._metadata)

@@ -29,6 +29,7 @@ class Options(TypedDict, total=False):
     seed: int | None
     constraint: Constraint | None
     stop_strings: str | Sequence[str]
+    stop_ids: Sequence[int]
     logprob_count: int | None
     include_tokens: bool
     cache_salt: str
@@ -43,6 +44,13 @@ class ChatOptions(Options, total=False):
     template_options: Mapping[str, Any]
     continue_last_message: bool
     max_reasoning_tokens: int | None
+
+
+class CompleteOptions(Options, total=False):
+    """The further fields of `CompleteRequest`."""
+
+    prompt_logprob_count: int | None
+    add_special_tokens: bool
 
 
 def chat_request(
@@ -67,16 +75,10 @@ def chat_request(
     )
 
 
-def complete_request(
-    prompt: str | Sequence[int], prompt_logprob_count: int | None, options: Options
-) -> CompleteRequest:
+def complete_request(prompt: str | Sequence[int], options: CompleteOptions) -> CompleteRequest:
     fields: dict[str, Any] = dict(options)
     fields["prompt" if isinstance(prompt, str) else "prompt_ids"] = prompt
-    return CompleteRequest(
-        prompt_logprob_count=prompt_logprob_count,
-        options=_take_generation_options(fields),
-        **fields,
-    )
+    return CompleteRequest(options=_take_generation_options(fields), **fields)
 
 
 def _to_message(message: Message | Mapping[str, Any]) -> Message:
@@ -87,9 +89,11 @@ def _to_message(message: Message | Mapping[str, Any]) -> Message:
 
 def _take_tool_choice(fields: dict[str, Any]) -> ToolChoice:
     choice, parallel = fields.pop("tool_choice", "auto"), fields.pop("parallel_calls", None)
-    if isinstance(choice, str):
-        return ToolChoice(mode=ToolMode.Value(f"TOOL_MODE_{choice.upper()}"), parallel=parallel)
-    return ToolChoice(name=to_tool(choice).name, parallel=parallel)
+    if not isinstance(choice, str):
+        return ToolChoice(name=to_tool(choice).name, parallel=parallel)
+    if (mode := f"TOOL_MODE_{choice.upper()}") not in ToolMode.DESCRIPTOR.values_by_name:
+        raise ValueError(f'tool_choice is "auto", "none", "required" or a tool, not {choice!r}.')
+    return ToolChoice(mode=ToolMode.Value(mode), parallel=parallel)
 
 
 def _take_generation_options(fields: dict[str, Any]) -> GenerationOptions:

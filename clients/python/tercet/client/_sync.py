@@ -10,8 +10,8 @@ from tercet.client._errors import service_errors
 from tercet.client._reply import Answer, Reply, Schema, fold
 from tercet.client._requests import (
     ChatOptions,
+    CompleteOptions,
     Conversation,
-    Options,
     chat_request,
     complete_request,
 )
@@ -119,11 +119,10 @@ class Client:
         self,
         prompt: str | Sequence[int],
         *,
-        prompt_logprob_count: int | None = None,
         timeout: float | None = None,
-        **options: Unpack[Options],
+        **options: Unpack[CompleteOptions],
     ) -> CompleteResponse:
         """Continue text or token ids, with no chat template."""
-        request = complete_request(prompt, prompt_logprob_count, options)
+        request = complete_request(prompt, options)
         with service_errors():
             return self._stub.Complete(request, timeout, self._metadata)
