@@ -53,12 +53,14 @@ class Tagged:
             the tool's schema tells a string from other values.
         item_key: When set, values nest instead of being JSON: an object's members are tagged
             like arguments, and so are a list's items, under this key.
+        verbatim: The two marks, if any, between which a string may hold markup.
     """
 
     open: str
     close: str
     type_words: tuple[tuple[str, str], ...] = ()
     item_key: str = ""
+    verbatim: tuple[str, str] | None = None
 
 
 @dataclass(frozen=True)

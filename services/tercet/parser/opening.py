@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from tercet.parser.description import HOLE, Format, Region
+from tercet.parser.reading.pattern import ATOM, is_tag
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ def read_opening(format: Format, prompt_tail: str) -> Opening:
         reply, after_reasoning = reply[closed:], closed > 0
     answer_start = _end_of_last(format.answer.open, reply) if format.answer else 0
     lead = "" if answer_start else _lead(format, reply)
-    mid_answer = bool(reply[answer_start:].removesuffix(lead).strip())
+    mid_answer = _has_words(reply[answer_start:].removesuffix(lead))
     return Opening(
         after_reasoning=after_reasoning or mid_answer or answer_start > 0,
         in_answer=answer_start > 0,
@@ -56,6 +57,11 @@ def _reply_so_far(format: Format, prompt_tail: str) -> str:
         if trimmed.endswith(marker):
             return marker
     return _lead(format, prompt_tail)
+
+
+def _has_words(text: str) -> bool:
+    """A template's options may add tags to the header, and those are no answer."""
+    return any(atom.strip() and not is_tag(atom) for atom in ATOM.findall(text))
 
 
 def _markers(region: Region) -> tuple[str, ...]:

@@ -12,7 +12,7 @@ from typing import Protocol, TypeVar
 from tercet.errors import NotFoundError, SetupError
 from tercet.parser.description import Format
 from tercet.parser.events import Context, Parser
-from tercet.parser.families import BUILT_IN
+from tercet.parser.families import ALIASES, BUILT_IN
 from tercet.parser.generic import GENERIC
 
 ENTRY_POINT_GROUP = "tercet.formats"
@@ -68,8 +68,8 @@ class Registry:
     @classmethod
     def with_built_ins(cls) -> "Registry":
         registry = cls()
-        for format, aliases in {**BUILT_IN, GENERIC: ()}.items():
-            registry.register(format, format.name, *aliases)
+        for format in (*BUILT_IN, GENERIC):
+            registry.register(format, format.name, *ALIASES.get(format.name, ()))
         return registry
 
     def register(self, definition: Definition, *names: str, force: bool = False) -> None:

@@ -15,8 +15,11 @@ from tercet.parser.detection.derive_regions import turn_start
 from tercet.parser.detection.template_formats import Step, TemplateFormats
 from tercet.parser.engine import StreamParser
 from tercet.parser.events import Context, Parser
-from tercet.parser.families import THINK
+from tercet.parser.families.reasoning import THINK
 from tercet.parser.registry import Entry, ParserClass, Registry, registry
+
+DETECTING_NAMES = ("auto", "hf", "beam")
+"""Names that ask for detection. In vLLM the last two also take the format from the checkpoint."""
 
 
 @dataclass(frozen=True)
@@ -98,10 +101,8 @@ class Resolver:
         self._formats = formats
         self._knows_model = template is not None or bool(tokens)
         self._found = TemplateFormats(template, formats.descriptions(), tokens)
-        self._tools = formats.find(tool_format) if tool_format else None
-        self._reasoning = (
-            formats.find(reasoning_format, for_reasoning=True) if reasoning_format else None
-        )
+        self._tools = self._find(tool_format)
+        self._reasoning = self._find(reasoning_format, for_reasoning=True)
         if self._tools and not self._tools.reads_calls:
             raise InvalidInputError(f"The format {tool_format} describes no calls.")
         if self._reasoning and not self._reasoning.reads_reasoning:
@@ -114,13 +115,18 @@ class Resolver:
         Raises:
             NotFoundError: No format has that name.
         """
-        entry = self._formats.find(name) if name else None
+        entry = self._find(name)
         if entry not in self._resolved:
             if entry is None or entry.reads_calls:
                 self._resolved[entry] = self._compose(entry or self._tools, self._reasoning)
             else:
                 self._resolved[entry] = self._compose(self._tools, entry)
         return self._resolved[entry]
+
+    def _find(self, name: str | None, *, for_reasoning: bool = False) -> Entry | None:
+        if not name or name.lower() in DETECTING_NAMES:
+            return None
+        return self._formats.find(name, for_reasoning=for_reasoning)
 
     def _compose(self, tools: Entry | None, reasoning: Entry | None) -> Detection:
         found = self._found.calls
@@ -147,14 +153,14 @@ class Resolver:
         """One format serves for both if it can, unless the template has other markers."""
         own, found = _description(tools), self._found.reasoning
         if tools.reads_reasoning and (
-            found is None or own.reasoning in (None, found.reasoning) or own.breaks
+            found is None or own.breaks or own.reasoning is None or _agrees(own, found)
         ):
             return tools
         found = found or (None if self._knows_model else THINK)
         return Entry(found.name, found) if found else None
 
     def _merge(self, tools: Format, reasoning: Format) -> Format:
-        answer = tools.answer or reasoning.answer
+        answer = reasoning.answer or tools.answer
         openers = [region.open[0] for region in (reasoning.reasoning, answer) if region]
         openers += reasoning.reasoning.close[:1] if reasoning.reasoning else ()
         openers += [HOLE.split(each.open or each.call_open)[0] for each in tools.calls[:1]]
@@ -167,6 +173,10 @@ class Resolver:
             id_style=tools.id_style if probe.id_style is IdStyle.FREE else probe.id_style,
             turn_start=turn_start(probe, openers),
         )
+
+
+def _agrees(own: Format, found: Format) -> bool:
+    return own.reasoning == found.reasoning and found.answer in (None, own.answer)
 
 
 def _description(entry: Entry | None) -> Format:

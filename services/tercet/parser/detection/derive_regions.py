@@ -4,11 +4,13 @@ import re
 from collections.abc import Iterable
 
 from tercet.parser.description import Region
-from tercet.parser.detection.markup import common_suffix, from_last_tag, without_prefix
+from tercet.parser.detection.markup import common_suffix, from_last_tag, tags, without_prefix
 from tercet.parser.detection.probe import ANSWER, CALL, THOUGHT, Probe
 
 _CLOSING_TAG = re.compile(r"(<\|?|\[)/([\w:.-]+)(\|?>|\])")
 _REASONING_WORD = re.compile("think|thought|reason", re.IGNORECASE)
+# How templates drop the reasoning from a past turn: they keep what follows its closer.
+_KEEPS_WHAT_FOLLOWS = re.compile(r"""split\(['"]([^'"]+)['"](?:, *1)?\) *(?:\[-1\]|\| *last)""")
 
 
 def rendered_reasoning(probe: Probe) -> Region | None:
@@ -17,45 +19,58 @@ def rendered_reasoning(probe: Probe) -> Region | None:
     if not found:
         return None
     plain = probe.around_answer[0]
-    opener = without_prefix(before, probe.prompt).lstrip()
-    if not opener:
-        # The prompt opens reasoning too. So may a plain turn, with an empty block.
-        opener = without_prefix(before, plain).lstrip() or from_last_tag(before)
+    # The opener is what this turn has over the prompt, or the prompt over this turn, or this turn
+    # over a plain one. If all three have it, it is their last tag.
+    opener = (
+        without_prefix(before, probe.prompt).lstrip()
+        or ("" if tags(more := without_prefix(probe.prompt, before)) else more.lstrip())
+        or without_prefix(before, plain).lstrip()
+        or from_last_tag(before)
+    )
     if ANSWER in after:
-        closer = after.partition(ANSWER)[0].rstrip()
-        answer_opener = without_prefix(plain, before, probe.prompt).strip()
-        closer = closer.removesuffix(answer_opener).strip() or closer
-        closer = closer.removesuffix(answer_opener.removeprefix(closer)) or closer
+        closer = after.partition(ANSWER)[0].strip()
+        closer = closer.removesuffix(without_prefix(plain, probe.prompt).strip()) or closer
+        if len(tags(closer)) > 1 and _answer_closer(probe):
+            closer = closer.removesuffix(from_last_tag(plain).strip())
     else:
         calls = probe.calls([CALL])
-        closer = after.partition(calls)[0] if calls in after else ""
-    return Region((opener,), (closer.strip(),)) if opener.strip() and closer.strip() else None
+        closer = after.partition(calls)[0] if calls in after else "".join(tags(after)[:1])
+    return Region((opener,), (closer.strip(),)) if opener and closer.strip() else None
 
 
-def mentioned_reasoning(probe: Probe, tokens: Iterable[str]) -> Region | None:
-    """A pair of tags for reasoning, in a template that drops it from past turns."""
-    text = " ".join([probe.template.source, *tokens])
-    cut_at = " ".join(probe.template.first_arguments("split"))
+def mentioned_reasoning(probe: Probe, text: str) -> Region | None:
+    """A pair of tags for reasoning in the text, for a template that shows none in past turns."""
+    cut_at = _KEEPS_WHAT_FOLLOWS.findall(probe.template.source)
+    prompted = tags(without_prefix(probe.thinking_prompt, probe.around_answer[0]))
     for closer in _CLOSING_TAG.finditer(text):
         opener = "".join(closer.groups())
-        is_prompted = opener in without_prefix(probe.thinking_prompt, probe.around_answer[0])
-        if is_prompted or closer[0] in cut_at or _REASONING_WORD.search(opener):
+        if opener in prompted or closer[0] in cut_at or _REASONING_WORD.search(opener):
             return Region((opener,), (closer[0],))
+    for closer in cut_at:
+        openers = prompted or tags(probe.thinking_prompt.partition(closer)[0])[-1:]
+        is_header = not prompted and probe.thinking_prompt == probe.prompt
+        if openers and tags(closer) == [closer] != openers[:1] and not is_header:
+            return Region((openers[0],), (closer,))
     return None
 
 
 def rendered_answer(probe: Probe, reasoning: Region | None) -> Region | None:
     """The markers around a plain answer that the prompt leaves for the model to write."""
-    before, after = probe.around_answer
-    opener = without_prefix(before, probe.prompt)
+    opener = without_prefix(probe.around_answer[0], probe.prompt)
     for marker in reasoning.open + reasoning.close if reasoning else ():
         opener = opener.rpartition(marker.strip())[2]
-    if not probe.prompt.strip() or not from_last_tag(opener) or probe.prompt == probe.history:
+    if not probe.prompt.strip() or not tags(opener) or opener.strip() in probe.prompt:
         return None
-    turn_end = probe.call_turn.rstrip()
-    closer = after.rstrip().removesuffix(common_suffix(after.rstrip(), turn_end))
-    has_closer = closer.strip() and closer != after.rstrip()
-    return Region((opener.lstrip(),), (closer,) if has_closer else ())
+    closer = _answer_closer(probe)
+    return Region((opener.lstrip(),), (closer,) if closer else ())
+
+
+def _answer_closer(probe: Probe) -> str:
+    """What follows an answer before the end that it shares with a turn of calls."""
+    after = probe.around_answer[1].rstrip()
+    end = common_suffix(after, probe.call_turn.rstrip())
+    closer = after.removesuffix(end)
+    return closer if end and closer.strip() else ""
 
 
 def turn_start(probe: Probe, openers: Iterable[str]) -> str:

@@ -35,12 +35,9 @@ def spelling(syntax: CallSyntax) -> str:
     return start + "{"
 
 
-def begins(syntax: CallSyntax, reply: str, prompt: str) -> bool:
-    """Whether a rendered reply begins as the syntax says, whitespace aside."""
-    expression = _expression(squeeze(spelling(syntax)))
-    if syntax.cue is Cue.LINE_START:
-        return re.match(expression, squeeze(reply)) is not None
-    return re.search(expression, squeeze(prompt[-16:] + reply)) is not None
+def is_shown(syntax: CallSyntax, reply: str) -> bool:
+    """Whether a rendered call begins as the syntax says, whitespace aside."""
+    return re.search(_expression(squeeze(spelling(syntax))), squeeze(reply)) is not None
 
 
 def is_exact(syntax: CallSyntax, reply: str) -> bool:
@@ -51,7 +48,9 @@ def is_exact(syntax: CallSyntax, reply: str) -> bool:
 def mentions(syntax: CallSyntax, text: str) -> tuple[float, int]:
     """The share and the number of a syntax's markers in the text; nothing without its opener."""
     opener = HOLE.split(first_marker(syntax.open or syntax.call_open))[0].strip()
-    if syntax.cue is not Cue.MARKER:
+    if syntax.cue is Cue.MARKER:
+        opener = opener.partition("\n")[0]
+    else:
         opener += "[" * syntax.listed
     if syntax.cue is Cue.LINE_START or len(opener) < 4 or opener not in text:
         return 0, 0
@@ -60,11 +59,6 @@ def mentions(syntax: CallSyntax, text: str) -> tuple[float, int]:
     pieces = {word for each in spellings for word in HOLE.sub(" ", each).split() if len(word) > 3}
     count = sum(piece in text for piece in pieces)
     return count / max(len(pieces), 1), count
-
-
-def mentions_region(opener: str, closers: Sequence[str], text: str) -> bool:
-    """Templates that strip reasoning from past turns may name only its closer."""
-    return any(marker.strip() in text for marker in (opener, *closers[:1]))
 
 
 def _expression(pattern: str) -> str:

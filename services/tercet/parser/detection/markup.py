@@ -13,20 +13,22 @@ def common_suffix(first: str, second: str) -> str:
     return "".join(_shared(ATOM.findall(first)[::-1], ATOM.findall(second)[::-1])[::-1])
 
 
-def without_prefix(text: str, *others: str) -> str:
-    """The text after the most that it shares with the start of another, whitespace aside."""
-    atoms = [atom for atom in ATOM.finditer(text) if not atom[0].isspace()]
-    counts = [
-        len(_shared([atom[0] for atom in atoms], [a for a in ATOM.findall(other) if a.strip()]))
-        for other in others
-    ]
-    return text[atoms[max(counts) - 1].end() :] if max(counts) else text
+def without_prefix(text: str, other: str) -> str:
+    """The text after what it shares with the start of the other, whitespace aside."""
+    atoms = [atom for atom in ATOM.finditer(text) if atom[0].strip()]
+    others = [atom for atom in ATOM.findall(other) if atom.strip()]
+    count = len(_shared([atom[0] for atom in atoms], others))
+    return text[atoms[count - 1].end() :] if count else text
+
+
+def tags(text: str) -> list[str]:
+    return list(filter(is_tag, ATOM.findall(text)))
 
 
 def from_last_tag(text: str) -> str:
     """The end of the text, from its last tag; empty if it has none."""
-    starts = [atom.start() for atom in ATOM.finditer(text) if is_tag(atom[0])]
-    return text[starts[-1] :] if starts else ""
+    found = tags(text)
+    return text[text.rindex(found[-1]) :] if found else ""
 
 
 def squeeze(text: str) -> str:

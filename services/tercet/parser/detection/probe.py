@@ -10,9 +10,14 @@ from typing import Any
 from tercet.errors import TercetError
 from tercet.model.template import ChatTemplate
 from tercet.parser.description import IdStyle
-from tercet.parser.detection.markup import common_suffix, from_last_tag, without_prefix
+from tercet.parser.detection.markup import (
+    common_suffix,
+    from_last_tag,
+    squeeze,
+    tags,
+    without_prefix,
+)
 from tercet.parser.events import Schema
-from tercet.parser.reading.pattern import ATOM
 
 Call = tuple[str, dict[str, Any]]
 
@@ -101,6 +106,8 @@ class Probe:
         fields = dict.fromkeys(("reasoning_content", "reasoning", "tool_plan"), THOUGHT)
         blocks = [{"type": "thinking", "thinking": THOUGHT}, {"type": "text", "text": ANSWER}]
         messages = [{"content": ANSWER, **fields}, {"content": blocks}]
+        parts = [{"type": "thoughts", "text": THOUGHT}, {"type": "response", "text": ANSWER}]
+        messages.append({"content": {"blocks": parts}})
         if self._style:
             messages.append(self._message([CALL], self._style) | fields)
         for message, options in product(messages, ({}, _THINKING_SWITCHES)):
@@ -127,19 +134,28 @@ class Probe:
         if self._style is None:
             return ""
         before, after = self.around_answer
-        turn = without_prefix(self._render(self._message(calls, self._style)), self.prompt, before)
-        turn, after = turn.rstrip(), after.rstrip()
-        if end := common_suffix(turn, after):
-            return turn.removesuffix(end).strip()
-        # A template may end a turn of calls with another stop token than a turn of text.
-        stop_token = from_last_tag(turn) if after else ""
-        return turn.removesuffix(stop_token if self._is_stop_token(stop_token) else "").strip()
+        turn = self._render(self._message(calls, self._style)).rstrip()
+        is_header = squeeze(turn).startswith(squeeze(before))
+        turn = min(
+            without_prefix(turn, self.prompt),
+            without_prefix(turn, before if is_header else ""),
+            key=len,
+        )
+        end = common_suffix(turn, after.rstrip())
+        turn = turn.removesuffix(end)
+        for tag in tags(after)[:1]:
+            if turn.rfind(tag) > turn.rfind(calls[-1][0]):
+                return turn[: turn.rfind(tag)].strip()
+        return turn.removesuffix("" if end else self._other_stop_token).strip()
 
-    def _is_stop_token(self, tag: str) -> bool:
-        """Whether a tag stands once at the very end of a turn, however many calls it has."""
-        assert self._style
-        turn = self._render(self._message([CALL, CALL], self._style))
-        return turn.count(tag) <= 1 and not tag.startswith("</") and ATOM.fullmatch(tag) is not None
+    @cached_property
+    def _other_stop_token(self) -> str:
+        """A template may end a turn of calls with a token of its own, in place of the usual one."""
+        last = from_last_tag(self.call_turn).strip()
+        if self._style is None or not tags(self.around_answer[1]) or tags(last) != [last]:
+            return ""
+        twice = self._render(self._message([CALL, CALL], self._style))
+        return last if twice.count(last) <= 1 and "/" not in last else ""
 
     @cached_property
     def _style(self) -> _Style | None:

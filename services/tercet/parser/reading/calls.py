@@ -1,6 +1,7 @@
 """Turns what the readers find into call events, and decides which calls may be run."""
 
 import secrets
+from json.encoder import encode_basestring
 
 from tercet.errors import InvalidInputError
 from tercet.json_text import load_json
@@ -63,6 +64,10 @@ class CallWriter:
         self._fragments.append(fragment)
         if self._index is None and not self._held and not self._problem:
             self._start()
+
+    def write_text(self, text: str) -> None:
+        """Add to a string within the arguments."""
+        self._fragments.append(encode_basestring(text)[1:-1])
 
     def flush(self) -> None:
         """Send the arguments written since the last flush, as one event."""

@@ -3,7 +3,6 @@
 import codecs
 import json
 import re
-from functools import lru_cache
 
 from tercet.json_text import MAX_DEPTH
 from tercet.parser.description import Literal
@@ -15,7 +14,7 @@ from tercet.parser.reading.bare_values import (
     typed_json,
 )
 from tercet.parser.reading.calls import CallWriter
-from tercet.parser.reading.source import MalformedError, Sink, Source, Wait
+from tercet.parser.reading.source import MalformedError, Sink, Source, Wait, first_of
 
 _JSON_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][+-]?[0-9]+)?")
 _WORD_END = re.compile(r"[^\w.+-]")
@@ -23,12 +22,6 @@ _STRING_STOPS = {mark: re.compile(rf"[{mark}\\]") for mark in "'\""}
 _SHORT_ESCAPES = dict(zip("\n\\'\"abfnrtv", ["", *"\\'\"\a\b\f\n\r\t\v"], strict=True))
 _LONG_ESCAPE = re.compile(r"\\(?:x\w{2}|u\w{4}|U\w{8}|[0-7]{1,3}|N\{[\w -]+\})", re.ASCII)
 _LONG_ESCAPE_LENGTHS = {"x": 4, "u": 6, "U": 10, "N": 100} | dict.fromkeys("01234567", 4)
-_UNCLOSED = "a string is not closed"
-
-
-@lru_cache(maxsize=256)
-def _first_of(characters: str) -> re.Pattern[str]:
-    return re.compile(f"[{re.escape(characters)}]")
 
 
 class LiteralReader:
@@ -74,7 +67,7 @@ class LiteralReader:
         pieces: list[str] = []
         yield from self._source.skip_space()
         if not (yield from self._string(pieces.append)):
-            bare = yield from self._source.read_until(_first_of(assign[:1] + "\n,()[]{}<\"'"))
+            bare = yield from self._source.read_until(first_of(assign[:1] + "\n,()[]{}<\"'"))
             pieces.append(quote(bare.strip()))
         if pieces == ['""'] or not (yield from self._accept(assign)):
             raise MalformedError("an argument has no name")
@@ -118,7 +111,7 @@ class LiteralReader:
             if not (yield from source.accept(self._body.quote)):
                 return False
             sink('"')
-            yield from self._copy_delimited(lambda text: sink(quote(text)[1:-1]))
+            yield from source.copy_through(self._body.quote, lambda text: sink(quote(text)[1:-1]))
         else:
             mark = yield from source.peek()
             raw = mark == "r" and (yield from source.peek(2))[1:] in _STRING_STOPS
@@ -135,20 +128,12 @@ class LiteralReader:
     def _delimited_value(self, types: frozenset[str]) -> Wait[None]:
         if "string" in types:
             self._write('"')
-            yield from self._copy_delimited(lambda text: self._write(quote(text)[1:-1]))
+            yield from self._source.copy_through(self._body.quote, self._calls.write_text)
             self._write('"')
         else:
             pieces: list[str] = []
-            yield from self._copy_delimited(pieces.append)
+            yield from self._source.copy_through(self._body.quote, pieces.append)
             self._write(typed_json("".join(pieces), types))
-
-    def _copy_delimited(self, sink: Sink) -> Wait[None]:
-        source, delimiter = self._source, self._body.quote
-        while (yield from source.copy_until(_first_of(delimiter[0]), sink)):
-            if (yield from source.accept(delimiter)):
-                return
-            sink(source.take())
-        raise MalformedError(_UNCLOSED)
 
     def _copy_python_string(self, mark: str, sink: Sink, *, raw: bool) -> Wait[None]:
         source = self._source
@@ -172,7 +157,7 @@ class LiteralReader:
                 sink((yield from self._long_escape(_LONG_ESCAPE_LENGTHS[escaped])))
             else:
                 write(source.take(2))
-        raise MalformedError(_UNCLOSED)
+        raise MalformedError("a string is not closed")
 
     def _long_escape(self, length: int) -> Wait[str]:
         """A numeric or named escape, as a JSON escape, so that the halves of a pair join."""

@@ -3,6 +3,8 @@
 from tercet.parser.events import Content, Event, Reasoning
 from tercet.parser.reading.source import Source
 
+_JOINED_CHARACTERS = 4096
+
 
 class ProseWriter:
     """Holds whitespace back until text follows it.
@@ -34,7 +36,7 @@ class ProseWriter:
             if self._held_from is not None or self._after_markup:
                 visible = self._release(visible)
             self._begun = True
-            self._events.append(self._kind(visible, start))
+            self._emit(visible, start)
         if start < end:
             self._held_to = end
             if self._held_from is None:
@@ -51,6 +53,18 @@ class ProseWriter:
         """Note the end of the output."""
         if self._held_from is not None and not self._after_markup:
             self._events.append(self._kind(self._release(""), self._held_to))
+
+    def _emit(self, text: str, end: int) -> None:
+        """Short pieces that adjoin make one event."""
+        last = self._events[-1] if self._events else None
+        if (
+            isinstance(last, self._kind)
+            and last.end_offset == end - len(text)
+            and len(last.text) < _JOINED_CHARACTERS
+        ):
+            last.text, last.end_offset = last.text + text, end
+        else:
+            self._events.append(self._kind(text, end))
 
     def _release(self, text: str) -> str:
         """The text with the held whitespace before it."""

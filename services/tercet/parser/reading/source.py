@@ -132,6 +132,14 @@ class Source:
             yield
         return True
 
+    def copy_through(self, literal: str, sink: Sink) -> Wait[None]:
+        """Pass text on up to exactly this text, and consume that."""
+        while (yield from self.copy_until(first_of(literal[0]), sink)):
+            if (yield from self.accept(literal)):
+                return
+            sink(self.take())
+        raise MalformedError("a string is not closed")
+
     def accept(self, literal: str) -> Wait[bool]:
         """Consume exactly this text, if it comes next."""
         found = yield from self.sees(literal)
@@ -176,6 +184,12 @@ class Source:
                 if offset >= self._spans[before - 1][1]:
                     return True
         return False
+
+
+@lru_cache(maxsize=256)
+def first_of(characters: str) -> re.Pattern[str]:
+    """Finds the first of any of these characters."""
+    return re.compile(f"[{re.escape(characters)}]")
 
 
 @lru_cache(maxsize=1024)

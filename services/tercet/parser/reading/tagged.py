@@ -65,6 +65,10 @@ class TaggedReader:
         types = self._types(tag, schema)
         if self._body.item_key and (yield from self._elements(tag["key"], schema, depth)):
             return
+        if self._body.verbatim and (
+            yield from self._verbatim(tag["key"], *self._body.verbatim, types)
+        ):
+            return
         value = _Value(self._calls, types)
         yield from self._copy_value(tag["key"], value.write)
         if self._body.item_key and value.is_empty and "string" not in types:
@@ -78,6 +82,18 @@ class TaggedReader:
         declared = frozenset(kind for kind, each in self._body.type_words if each == word)
         return declared or schema.types
 
+    def _verbatim(self, key: str, opener: str, closer: str, types: frozenset[str]) -> Wait[bool]:
+        """Read a value that is marked as free of markup, if this one is."""
+        if not (yield from self._source.accept(opener)):
+            return False
+        value = _Value(self._calls, types)
+        yield from self._source.copy_through(closer, value.write)
+        yield from self._source.skip_space()
+        if not (yield from self._close(key)):
+            raise MalformedError("a value is not closed")
+        value.close(types)
+        return True
+
     def _elements(self, key: str, schema: ValueSchema, depth: int) -> Wait[bool]:
         """Read a value that is made of tags, if this one is."""
         source, start = self._source, self._source.offset
@@ -90,7 +106,9 @@ class TaggedReader:
             return False
         if depth >= MAX_DEPTH:
             raise MalformedError(f"it nests more than {MAX_DEPTH} levels deep")
-        is_list = tag["key"] == self._body.item_key and "array" in schema.types
+        is_list = "array" in schema.types and (
+            tag["key"] == self._body.item_key or "object" not in schema.types
+        )
         prefix = "[" if is_list else "{"
         while tag:
             self._calls.write(prefix if is_list else f"{prefix}{quote(tag['key'])}: ")
@@ -142,7 +160,7 @@ class _Value:
 
     def write(self, text: str) -> None:
         if self._streaming:
-            self._calls.write(quote(text)[1:-1])
+            self._calls.write_text(text)
             return
         self._held.append(text)
         self._length += len(text)
