@@ -115,6 +115,9 @@ VARIANTS = {
         "qwen2",
         rope_scaling={"type": "yarn", "factor": 4.0, "original_max_position_embeddings": 512},
     ),
+    "gemma2-9b": ARCHITECTURES["gemma2"] | {"query_pre_attn_scalar": 64},
+    "gemma3-4b": ARCHITECTURES["gemma3"]
+    | {"query_pre_attn_scalar": 64, "num_hidden_layers": 6, "sliding_window_pattern": 6},
     "gemma3-v5": _tiny(
         "gemma3_text",
         layer_types=["full_attention", "sliding_attention"],

@@ -12,7 +12,7 @@ from pathlib import Path
 from filelock import FileLock
 from huggingface_hub import HfApi, RepoFile, constants, hf_hub_url, snapshot_download
 from huggingface_hub.file_download import http_get
-from huggingface_hub.utils import build_hf_headers
+from huggingface_hub.utils import build_hf_headers  # type: ignore[attr-defined]
 
 from tercet.errors import SetupError
 

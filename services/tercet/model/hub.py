@@ -21,13 +21,14 @@ from tercet.model.layout import (
     settings_files,
     weight_names,
 )
+from tercet.model.source import SourceKind
 
 # Carried over with no second rounding, so the best choice when the operator names none.
 _DEFAULT_QUANTISATION = "Q8_0"
 
 
-def fetch_from_hub(spec: str, weights: bool, revision: str | None) -> Path:
-    """Return the folder or file for `OWNER/NAME[/PATH][:QUANTISATION]`.
+def fetch_from_hub(spec: str, weights: bool, revision: str | None) -> tuple[SourceKind, Path]:
+    """Return the kind, and the folder or file, of `OWNER/NAME[/PATH][:QUANTISATION]`.
 
     The network is used only if a needed file is not on disk.
     """
@@ -81,7 +82,7 @@ def _gather(
     names: Collection[str],
     weights: bool,
     obtain: Callable[[list[Path]], None],
-) -> Path:
+) -> tuple[SourceKind, Path]:
     """Obtain the small files, and then the weights that those name."""
     _, inside, quantisation = _parse(spec)
     subfolder, chosen = _split_file(inside) if inside in names else (inside, None)
@@ -93,17 +94,17 @@ def _gather(
     if kind == "gguf" and entry:
         parts = [folder / name for name in weight_names(folder, entry)]
         obtain(parts if weights else parts[:1])
-        return parts[0]
+        return kind, parts[0]
     obtain([folder / name for name in settings_files(names)])
     if not weights:
-        return folder
+        return kind, folder
     if entry is None:
         raise no_weights_error(spec, names)
     files = weight_names(folder, entry)
     # A graph's weights lie beside it, as model.onnx.data or model.onnx_data_1.
     beside = [name for name in names if kind == "onnx" and name.startswith(tuple(files))]
     obtain([folder / name for name in sorted({*files, *beside})])
-    return folder / entry if entry.endswith(".onnx") else folder
+    return kind, folder / entry if entry.endswith(".onnx") else folder
 
 
 def _split_file(inside: str) -> tuple[str, Layout]:

@@ -38,7 +38,10 @@ def locate_model(spec: str, *, weights: bool, revision: str | None = None) -> Mo
         # Importing the hub's client costs time and memory that a local model need not pay.
         from tercet.model.hub import fetch_from_hub
 
-        source = _read_path(spec, fetch_from_hub(spec, weights, revision), weights)
+        kind, path = fetch_from_hub(spec, weights, revision)
+        if kind != "gguf" and not weights:
+            return ModelSource(spec, path, kind)
+        source = _read_path(spec, path, weights)
     else:
         raise NotFoundError(
             f"There is no file or folder {spec!r}. MODEL is a path, a hub id or ollama:NAME.",

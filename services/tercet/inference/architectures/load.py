@@ -16,7 +16,16 @@ from tercet.inference.architectures.tensors import StoredTensor
 from tercet.inference.architectures.weights import plan_weights
 from tercet.model.files import read_json
 from tercet.model.gguf import read_gguf
+from tercet.model.locate import locate_model
 from tercet.model.source import ModelSource
+
+
+def locate_weights(spec: str, revision: str | None) -> ModelSource:
+    """Find a model to run, refusing an unsupported one before its weights are downloaded."""
+    described = locate_model(spec, weights=False, revision=revision)
+    if described.kind == "checkpoint" and (described.path / "config.json").exists():
+        load_architecture(described)
+    return locate_model(spec, weights=True, revision=revision)
 
 
 def load_checkpoint(source: ModelSource, context_tokens: int | None = None) -> Checkpoint:
@@ -40,7 +49,9 @@ def load_checkpoint(source: ModelSource, context_tokens: int | None = None) -> C
 
 
 def load_architecture(source: ModelSource, context_tokens: int | None = None) -> Architecture:
-    """Describe a safetensors model, whose weights need not have been downloaded."""
+    """Describe a model. A checkpoint's weights need not have been downloaded."""
+    if source.kind == "gguf":
+        return load_checkpoint(source, context_tokens).architecture
     return _describe(source.name, _read_config(source), context_tokens)
 
 

@@ -109,4 +109,4 @@ class Rope(BaseModel, allow_inf_nan=False):
 def _divide(frequencies: Doubles, divisors: list[float]) -> Doubles:
     if len(divisors) != len(frequencies):
         raise ValueError(f"rope has {len(divisors)} factors for {len(frequencies)} frequencies")
-    return frequencies / np.array(divisors)
+    return frequencies / np.array(divisors, np.float64)

@@ -1,0 +1,1 @@
+"""Serves ONNX graphs that onnxruntime-genai or Optimum exported."""
