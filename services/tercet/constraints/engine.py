@@ -44,6 +44,7 @@ def start_on_bytes(lark: str) -> LLMatcher:
 def explain(message: str) -> InvalidInputError:
     """Turn llguidance's message into an error, without the listing that follows its cause."""
     lines = [line.strip() for line in message.splitlines()]
+    lines = lines[:1] if message.startswith("panic") else lines
     cause = " ".join(line for line in lines if not re.match(r"\d* ?\||\^|<", line)).strip()
     if len(cause) > _LONGEST_CAUSE:
         cause = f"{cause[: _LONGEST_CAUSE // 2]} … {cause[-_LONGEST_CAUSE // 2 :]}"

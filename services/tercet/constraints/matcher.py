@@ -104,7 +104,7 @@ class Matcher:
         """
         tokens: list[int] = []
         ahead = self
-        while len(tokens) < _LONGEST_GUESS and (token := ahead._likely_token()) is not None:
+        while len(tokens) < _LONGEST_GUESS and (token := ahead.likely_token()) is not None:
             ahead = self.copy() if ahead is self else ahead
             ahead.advance(token)
             forced = ahead.forced_tokens()
@@ -113,7 +113,12 @@ class Matcher:
             tokens += [token, *forced]
         return tokens
 
-    def _likely_token(self) -> int | None:
+    def likely_token(self) -> int | None:
+        """A guess at the next token where the grammar offers a choice, for the model to confirm.
+
+        It guesses a call at the start of a reply, the first unused key in declared order where a
+        key comes next, and the usual spelling of forced text that a longer token could also cover.
+        """
         if self.finished:
             return None
         pending = self._inner.compute_ff_bytes()

@@ -28,6 +28,12 @@ class Rules:
         """Define a terminal, which the lexer matches in one piece, and return its name."""
         return self.define(f"T{digest(body).upper()}", body)
 
+    def closed(self, body: str, closer: str) -> str:
+        """Define the lexeme for a terminal's body and the text `closer`, and return its name."""
+        # Lazy, so that it ends with the closer. Otherwise the lexer would wait for another byte.
+        text = f"{body} {literal(closer)}"
+        return self.rule(text, "lazy") if closer.strip() else self.terminal(text)
+
     def define(self, name: str, body: str) -> str:
         """Define `name`, which the caller keeps unique, and return it."""
         self._bodies[name] = body

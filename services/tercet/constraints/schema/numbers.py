@@ -106,14 +106,9 @@ def _least_multiple(bound: Bound, step: Fraction) -> Fraction:
 
 
 def _unsigned(least: Fraction, most: Fraction, places: int, *, scientific: bool) -> str:
-    fraction = rf"(\.[0-9]{{1,{places}}})?" if places else ""
-    factors = [f"/(0|[1-9][0-9]{{0,{MOST_DIGITS - 1}}}){fraction}/"]
+    fraction = _any_fraction(places)
     smallest = Fraction(1, 10**places)
-    if least > 0:
-        factors.append(_at_least(least))
-    if most < _LARGEST:
-        factors.append(f"~{_at_least(most + smallest)}")
-    plain = " & ".join(factors)
+    plain = _at_most(most, places) + (f" & {_at_least(least)}" if least else "")
     if not scientific:
         return plain
     # With an exponent, only those powers of ten whose whole decade is in the range.
@@ -136,6 +131,29 @@ def _exponents(first: int, last: int) -> str:
             units = f"[{max(least - 10 * tens, 0)}-{min(most - 10 * tens, 9)}]"
             forms.append(f"{sign}{tens or '0?'}{units}")
     return "|".join(forms)
+
+
+def _any_fraction(places: int) -> str:
+    return rf"(\.[0-9]{{1,{places}}})?" if places else ""
+
+
+def _at_most(bound: Fraction, places: int) -> str:
+    """A regex for the unsigned decimals with up to `places` places that are `bound` or less."""
+    any_fraction = _any_fraction(places)
+    if bound >= _LARGEST:
+        return f"/(0|[1-9][0-9]{{0,{MOST_DIGITS - 1}}}){any_fraction}/"
+    whole, _, fraction = decimal(bound).partition(".")
+    regex = f"0{{1,{places - len(fraction)}}}" if places > len(fraction) else ""
+    for index, digit in reversed(list(enumerate(map(int, fraction)))):
+        smaller = f"|[0-{digit - 1}][0-9]{{0,{places - index - 1}}}" if digit else ""
+        regex = f"{digit}({regex})?{smaller}"
+    regex = rf"(\.({regex}))?" if places else ""
+    for index, digit in reversed(list(enumerate(map(int, whole)))):
+        lowest = int(index == 0 and len(whole) > 1)
+        smaller = f"|[{lowest}-{digit - 1}][0-9]{{{len(whole) - index - 1}}}{any_fraction}"
+        regex = f"({digit}{regex}{smaller if digit > lowest else ''})"
+    shorter = f"|(0|[1-9][0-9]{{0,{len(whole) - 2}}}){any_fraction}" if len(whole) > 1 else ""
+    return f"/{regex}{shorter}/"
 
 
 def _at_least(bound: Fraction) -> str:

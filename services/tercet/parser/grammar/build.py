@@ -49,8 +49,8 @@ def _build(
     request: GrammarRequest, format: Format, opening: Opening, vocabulary: Vocabulary | None
 ) -> tuple[ReplyGrammar, int]:
     """The grammar, and the characters that it and its request take."""
-    writer = ReplyWriter(request, format, opening, *_markers(format, vocabulary))
-    lark = writer.lark()
+    writer = ReplyWriter(request, format, *_markers(format, vocabulary))
+    lark = writer.lark(opening)
     check_size("the reply's grammar", len(lark))
     return ReplyGrammar(Lark(lark), writer.unenforced), len(lark) + len(repr(request))
 

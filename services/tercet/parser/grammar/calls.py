@@ -1,173 +1,133 @@
-"""The markup around calls, and how each way of calling begins inside free text."""
+"""The markup around calls."""
 
-import json
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from tercet.constraints.rules import ANY_TEXT, Rules, either
-from tercet.parser.description import CallSyntax, Cue, Envelope, Literal
+from tercet.constraints.rules import Rules, either
+from tercet.constraints.schema.notation import quote
+from tercet.parser.description import Body, CallSyntax, Envelope, Literal
 from tercet.parser.grammar.arguments import Arguments, write_arguments
-from tercet.parser.grammar.markup import Markup, Part, leading_text, lexemes, loosely, spell
+from tercet.parser.grammar.markup import Markup
 from tercet.parser.grammar.request import Tool
 
-_LINE_START = rf"(/\s*/ | {ANY_TEXT} /\n {{0,3}}/)"
+_NAME = re.compile(r'"?\{name\}[^{]?')
 
 
 @dataclass(frozen=True)
-class Exit:
-    """A way out of free text.
+class Layout:
+    """The patterns of a syntax, cut around the first mention of the tool's name.
 
     Attributes:
-        trigger: A terminal's body for all the text up to the point of no return. Empty if the
-            way out is a marker token, with which `rest` then begins.
-        rest: The expression for what follows.
+        opener: Comes before all calls.
+        before_name: Begins each call.
+        naming: The name, with the characters that set it off.
+        after_name: Leads from there to the arguments.
+        tail: Ends each call.
+        closer: Comes after all calls.
     """
 
-    trigger: str
-    rest: str
+    syntax: CallSyntax
+    opener: str
+    before_name: str
+    naming: str
+    after_name: str
+    tail: str
+    closer: str
+
+    @staticmethod
+    def of(syntax: CallSyntax) -> "Layout":
+        """The layout of `syntax`."""
+        head, tail = syntax.call_open, syntax.call_close
+        if isinstance(body := syntax.body, Envelope):
+            head, tail = head + body.head, body.tail + tail
+        elif isinstance(body, Literal):
+            head, tail = head + body.open, body.close + tail
+        opener, closer = ("[", "]") if syntax.listed else ("", "")
+        name = _NAME.search(head)
+        start, end = name.span() if name else (len(head), len(head))
+        cuts = head[:start], head[start:end], head[end:]
+        return Layout(syntax, syntax.open + opener, *cuts, tail, closer + syntax.close)
+
+    def spelled(self, name: str) -> str:
+        """A tool's name as it stands in this syntax."""
+        return quote(name)[1:-1] if isinstance(self.syntax.body, Envelope) else name
 
 
 class Calls:
-    """Calls to some tools in one syntax, written into `rules`."""
+    """Writes calls to some tools into `rules`, in any number of syntaxes.
 
-    def __init__(
-        self,
-        rules: Rules,
-        markup: Markup,
-        syntax: CallSyntax,
-        tools: Sequence[Tool],
-        parallel: bool,
-    ) -> None:
+    Attributes:
+        unenforced: A sentence for each keyword of a tool's schema that was left out.
+    """
+
+    def __init__(self, rules: Rules, markup: Markup, tools: Sequence[Tool], parallel: bool) -> None:
+        self.names = [tool.name for tool in tools]
+        self.unenforced: dict[str, None] = {}
         self._rules = rules
         self._markup = markup
-        self._syntax = syntax
-        self._parallel = parallel and syntax.parallel
-        self.arguments: dict[str, Arguments] = {
-            tool.name: write_arguments(tool, syntax.body, markup) for tool in tools
+        self._tools = tools
+        self._parallel = parallel
+        self._arguments: dict[Body, dict[str, Arguments]] = {}
+        self._named: dict[tuple[Body, str, str], str] = {}
+
+    def whole(self, layout: Layout, written: str = "") -> str:
+        """The expression for all the calls of a reply, less their start if that is `written`."""
+        start = layout.opener + layout.before_name
+        if written:
+            marker = written.strip()
+            start = start.lstrip().removeprefix(marker).removeprefix(written.partition(marker)[2])
+        return self._rules.rule(f"{self._call(layout, start)} {self._after_a_call(layout)}")
+
+    def after_naming(self, layout: Layout) -> dict[str, str]:
+        """For each tool, the expression for the rest of the calls once it has been named."""
+        after = self._after_a_call(layout)
+        return {
+            name: f"{self._body(layout, name, layout.after_name, layout.tail)} {after}"
+            for name in self.names
         }
-        for arguments in self.arguments.values():
-            rules.include(arguments.rules)
-        self._opener, self._head, tail, self._closer = _patterns(syntax)
-        self._tail = tail
-        self._rest = self._after_a_call()
 
-    def whole(self, lead: str = "") -> str:
-        """The expression for all the calls of a reply whose prompt ends with `lead`."""
-        pattern = (self._opener + self._head).lstrip() if lead else self._opener + self._head
-        return self._from(pattern.removeprefix(lead.rstrip()).removeprefix(lead[len(lead.rstrip()) :]))
-
-    def exits(self) -> list[Exit]:
-        """How these calls begin after free text."""
-        pattern = self._opener + self._head
-        if self._syntax.cue is Cue.LINE_START:
-            starts = {
-                name: _line_trigger(self._markup, self._syntax, name) for name in self.arguments
-            }
-            return [
-                Exit(trigger, f"{spell(rest)} {self._body(name)} {self._rest}")
-                for name, (trigger, rest) in starts.items()
-            ]
-        text = _marker_text(self._markup, self._syntax)
-        trigger = f"{ANY_TEXT} {loosely(text)}" if text else ""
-        return [Exit(trigger, self._from(pattern.lstrip().removeprefix(text)))]
-
-    def opening_hint(self) -> str | int:
-        """The text or token with which the calls begin."""
-        first = self._markup.parts(self._opener + self._head)[0]
-        return first if isinstance(first, str | int) else ""
-
-    def key_hints(self) -> dict[str, tuple[str, ...]]:
+    def key_hints(self, layout: Layout) -> dict[str, tuple[str, ...]]:
         """For the text that names each tool, its keys."""
-        naming = _through_name(self._head)
+        naming = layout.before_name + layout.naming
         return {
             part: arguments.keys
-            for name, arguments in self.arguments.items()
-            for part in self._markup.parts(naming, name=_spelled(self._syntax, name))
+            for name, arguments in self._written(layout.syntax.body).items()
+            for part in self._markup.parts(naming, name=layout.spelled(name))
             if isinstance(part, str) and name in part
         }
 
-    def _from(self, pattern: str) -> str:
-        return self._rules.rule(f"{self._call(pattern)} {self._rest}")
+    def _call(self, layout: Layout, start: str) -> str:
+        # Many syntaxes differ only in their outer markup, and so share the rule that lists tools.
+        head = layout.naming + layout.after_name
+        own_tail = layout.tail if "{name}" in layout.tail else ""
+        key = (layout.syntax.body, head, own_tail)
+        if key not in self._named:
+            tools = (self._body(layout, name, head, own_tail) for name in self.names)
+            self._named[key] = self._rules.rule(either(tools))
+        tail = self._markup.write(layout.tail.removeprefix(own_tail))
+        return f"{self._markup.write(start)} {self._named[key]} {tail}"
 
-    def _call(self, head: str) -> str:
-        """One call that begins with `head`. What all tools have in common is written once."""
-        heads = [
-            lexemes(self._markup.parts(head, name=_spelled(self._syntax, name)))
-            for name in self.arguments
-        ]
-        shared = next((i for i, at in enumerate(zip(*heads, strict=False)) if len(set(at)) > 1), 0)
-        tools = (
-            " ".join([*own[shared:], self._body(name)])
-            for name, own in zip(self.arguments, heads, strict=True)
-        )
-        return " ".join([*heads[0][:shared], self._rules.rule(either(tools))])
+    def _body(self, layout: Layout, name: str, head: str, tail: str) -> str:
+        before, after = (self._markup.write(p, name=layout.spelled(name)) for p in (head, tail))
+        return f"{before} {self._written(layout.syntax.body)[name].expression} {after}"
 
-    def _body(self, name: str) -> str:
-        tail = self._markup.write(self._tail, name=_spelled(self._syntax, name))
-        return f"{self.arguments[name].expression} {self._rules.rule(tail)}"
-
-    def _after_a_call(self) -> str:
-        separator = self._syntax.separator
-        closer = self._markup.write(self._closer)
-        if not self._parallel:
+    def _after_a_call(self, layout: Layout) -> str:
+        closer = self._markup.write(layout.closer)
+        if not (self._parallel and layout.syntax.parallel):
             return closer
-        if separator.isspace() and not self._closer:
+        separator = self._markup.write(layout.syntax.separator)
+        if layout.syntax.separator.isspace() and not layout.closer:
             # A model that ends its last call with a newline must not be pushed into another.
-            closer = f"({self._markup.write(separator)})?"
-        more = f"({self._markup.write(separator)} {self._call(self._head)})*"
-        return self._rules.rule(f"{more} {closer}")
+            closer = f"({separator})?"
+        return self._rules.rule(f"({separator} {self._call(layout, layout.before_name)})* {closer}")
 
-
-def triggers(markup: Markup, syntax: CallSyntax, names: Sequence[str]) -> list[str]:
-    """Terminal bodies for the free texts at whose end the parser would see a call begin."""
-    if syntax.cue is Cue.LINE_START:
-        return [_line_trigger(markup, syntax, name)[0] for name in names]
-    text = _marker_text(markup, syntax)
-    return [f"{ANY_TEXT} {loosely(text)}"] if text else []
-
-
-def _patterns(syntax: CallSyntax) -> tuple[str, str, str, str]:
-    """What comes before all calls, before and after each one's arguments, and after all."""
-    body = syntax.body
-    head, tail = "", ""
-    if isinstance(body, Envelope):
-        head, tail = body.head, body.tail
-    elif isinstance(body, Literal):
-        head, tail = body.open, body.close
-    opener, closer = ("[", "]") if syntax.listed else ("", "")
-    return (
-        syntax.open + opener,
-        syntax.call_open + head,
-        tail + syntax.call_close,
-        closer + syntax.close,
-    )
-
-
-def _through_name(pattern: str) -> str:
-    """The start of `pattern`, up to the character that ends the tool's name."""
-    named = re.search(r"\{name\}[^{]?", pattern)
-    return pattern[: named.end()] if named else pattern
-
-
-def _spelled(syntax: CallSyntax, name: str) -> str:
-    in_json = isinstance(syntax.body, Envelope)
-    return json.dumps(name, ensure_ascii=False)[1:-1] if in_json else name
-
-
-def _marker_text(markup: Markup, syntax: CallSyntax) -> str:
-    """The text that commits a reply to a call; empty where a marker token does."""
-    if syntax.cue is Cue.MARKER:
-        text = leading_text(markup.parts((syntax.open or syntax.call_open).lstrip()))[0]
-        return text.partition("\n")[0].rstrip()
-    opener = _patterns(syntax)[0] + syntax.call_open
-    return leading_text(markup.parts(opener.lstrip()))[0].rstrip()
-
-
-def _line_trigger(markup: Markup, syntax: CallSyntax, name: str) -> tuple[str, list[Part]]:
-    """With no marker, the start of a line is a call only once it has named an offered tool."""
-    opener, head, _, _ = _patterns(syntax)
-    pattern = opener + head
-    cut = len(_through_name(pattern))
-    text, rest = leading_text(markup.parts(pattern[:cut], name=_spelled(syntax, name)))
-    return f"{_LINE_START} {loosely(text)}", rest + markup.parts(pattern[cut:], name=name)
+    def _written(self, body: Body) -> dict[str, Arguments]:
+        if body not in self._arguments:
+            self._arguments[body] = {}
+            for tool in self._tools:
+                arguments = write_arguments(tool, body, self._markup)
+                self._arguments[body][tool.name] = arguments
+                self._rules.include(arguments.rules)
+                self.unenforced.update(dict.fromkeys(arguments.unenforced))
+        return self._arguments[body]

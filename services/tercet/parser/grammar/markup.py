@@ -77,12 +77,6 @@ def leading_text(parts: list[Part]) -> tuple[str, list[Part]]:
     return (parts[0], parts[1:]) if parts and isinstance(parts[0], str) else ("", parts)
 
 
-def loosely(text: str) -> str:
-    """A terminal's body for `text` as the parser finds it, whatever whitespace it has."""
-    gap = r" /[ \t\r\n]{0,16}/ "
-    return gap.join(map(literal, re.findall(r'"[^"\s]*"|<[^<>\s]*>|\w+|[^\w\s]+?', text)))
-
-
 def _joined(parts: list[Part]) -> list[Part]:
     joined: list[Part] = []
     for part in parts:

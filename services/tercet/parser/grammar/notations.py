@@ -70,6 +70,5 @@ class _Delimited(_Constants):
     def _delimited(self, rules: Rules, terminal: str) -> str:
         parts = self.markup.parts(self.delimiter)
         text, rest = leading_text(parts)
-        if text:
-            terminal = f"({terminal} & {lacking([text])}) {literal(text)}"
-        return rules.rule(f"{spell(parts)} {rules.terminal(terminal)} {spell(rest)}")
+        inside = f"({terminal} & {lacking([text])})" if text else terminal
+        return rules.rule(f"{spell(parts)} {rules.closed(inside, text)} {spell(rest)}")

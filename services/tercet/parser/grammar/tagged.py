@@ -77,7 +77,7 @@ class TaggedArguments:
             else:
                 options.append(f"{option} {spell(closer)}")
         if terminals:
-            closed = self._rules.terminal(f"{either(terminals)} {literal(text)}")
+            closed = self._rules.closed(either(terminals), text)
             options.append(f"{closed} {spell(rest)}")
         return either(options)
 
