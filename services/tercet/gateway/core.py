@@ -27,6 +27,8 @@ from tercet.v1.tokenizer_pb2 import (
     TokenIds,
 )
 
+_TOOLS_OMITTED = "The chat template has no place for tools, so the model was not told about them."
+
 
 class Gateway:
     """Joins the three services into chats and completions."""
@@ -62,11 +64,11 @@ class Gateway:
         )
         timings.render = perf_counter() - timings.received_at
         generate = _generate_request(model, prompt.ids, options)
-        unenforced: Sequence[str] = ()
+        unenforced = [_TOOLS_OMITTED] if prompt.tools_omitted else []
         if _needs_grammar(request):
             grammar = await self._backends.build_grammar(_grammar_request(request, prompt))
             timings.grammar = perf_counter() - timings.received_at - timings.render
-            unenforced = grammar.unenforced
+            unenforced += grammar.unenforced
             if grammar.HasField("constraint"):
                 generate.constraint.CopyFrom(grammar.constraint)
         context = ParseContext(

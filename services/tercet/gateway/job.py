@@ -35,7 +35,7 @@ class Job:
     Attributes:
         parse_context: None when the output is plain text, which needs no parser.
         affinity: Equal for requests that should reach the same inference replica.
-        unenforced: The parts of tools' schemas that the grammar leaves out.
+        unenforced: What about the tools could not be honoured, one sentence each.
     """
 
     generate: GenerateRequest
@@ -54,7 +54,7 @@ class Job:
         generate.CopyFrom(self.generate)
         if generate.sampling.HasField("seed"):
             generate.sampling.seed ^= number << 48
-        return replace(self, generate=generate, timings=replace(self.timings))
+        return replace(self, generate=generate, timings=Timings(self.timings.received_at))
 
 
 def conversation_affinity(request: ChatRequest) -> str:

@@ -41,18 +41,41 @@ def as_list(value: object) -> object:
     return value if isinstance(value, list) else [value]
 
 
+def without_nulls(data: Json) -> Json:
+    check_limit("fields in one object", len(data), limits.FIELDS)
+    return {key: value for key, value in data.items() if value is not None}
+
+
+def _describe(schema: Json, part: type["Part"]) -> None:
+    part.describe(schema)
+
+
 class Part(BaseModel):
     """An object inside a request. Null means the same as leaving a field out."""
 
-    model_config = ConfigDict(allow_inf_nan=False)
+    model_config = ConfigDict(allow_inf_nan=False, json_schema_extra=_describe)
 
     @model_validator(mode="before")
     @classmethod
     def _drop_nulls(cls, data: object) -> object:
-        if not isinstance(data, dict):
-            return data
-        check_limit("fields in one object", len(data), limits.FIELDS)
-        return {key: value for key, value in data.items() if value is not None}
+        return without_nulls(data) if isinstance(data, dict) else data
+
+    @classmethod
+    def spellings(cls) -> list[list[str]]:
+        """The names that each field goes by, the usual one first."""
+        aliases = {name: field.validation_alias for name, field in cls.model_fields.items()}
+        return [
+            list(map(str, alias.choices if isinstance(alias, AliasChoices) else [alias or name]))
+            for name, alias in aliases.items()
+        ]
+
+    @classmethod
+    def describe(cls, schema: Json) -> None:
+        """Complete the JSON Schema for the OpenAPI document: pydantic lists one name a field."""
+        properties = schema["properties"]
+        for usual, *others in cls.spellings():
+            for other in others:
+                properties[other] = {**properties[usual], "description": f"The same as `{usual}`."}
 
 
 class Body(Part):
@@ -69,10 +92,7 @@ class Body(Part):
     @classmethod
     @cache
     def known_names(cls) -> frozenset[str]:
-        """Every spelling of every field."""
-        aliases = [field.validation_alias for field in cls.model_fields.values()]
-        choices = [alias.choices for alias in aliases if isinstance(alias, AliasChoices)]
-        return frozenset(cls.model_fields).union(*(map(str, names) for names in choices))
+        return frozenset(name for names in cls.spellings() for name in names)
 
 
 BodyT = TypeVar("BodyT", bound=Body)

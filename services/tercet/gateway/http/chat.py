@@ -94,7 +94,7 @@ async def create_chat_completion(
     job = await gateway.prepare_chat(body.to_request(model))
     kind = "chat.completion.chunk" if body.stream else "chat.completion"
     head = envelope(kind, "chatcmpl", model.engine.name)
-    if body.return_token_ids and not body.stream:
+    if body.return_token_ids and not body.stream:  # where vLLM has them
         head["prompt_token_ids"] = list(job.generate.prompt_ids)
     writers = [_ChatWriter(logprobs=body.logprobs) for _ in range(body.n)]
     return await Choices(gateway, body, [job]).respond(request, head, writers)
@@ -103,7 +103,6 @@ async def create_chat_completion(
 class _ChatWriter:
     def __init__(self, *, logprobs: bool) -> None:
         self._wants_logprobs = logprobs
-        self._begun = False
 
     def whole(self, reply: Update) -> Json:
         assembled, _ = assemble(reply.events)
@@ -118,20 +117,16 @@ class _ChatWriter:
             ]
         return {"message": message, "logprobs": self._logprobs(reply)}
 
+    def opening(self) -> list[Json]:
+        return [{"delta": {"role": "assistant", "content": ""}, "logprobs": None}]
+
     def deltas(self, update: Update) -> list[Json]:
         deltas = _deltas(update.events)
-        if not self._begun:
-            self._begun = True
-            deltas.insert(0, {"role": "assistant", "content": ""})
         if update.finish or (update.tokens and not deltas):
             deltas.append({})
         chunks: list[Json] = [{"delta": delta, "logprobs": None} for delta in deltas]
-        if update.tokens and self._wants_logprobs:
-            # The official client counts logprobs twice when they are in a choice's first chunk.
-            if "role" in deltas[-1]:
-                chunks.append({"delta": {}})
-            carrier = -2 if update.finish and update.events else -1
-            chunks[carrier]["logprobs"] = self._logprobs(update)
+        if chunks:
+            chunks[0]["logprobs"] = self._logprobs(update)
         return chunks
 
     def _logprobs(self, update: Update) -> Json | None:

@@ -1,6 +1,5 @@
-"""Runs the choices of one request, and writes what both completion endpoints have in common."""
+"""Writes what chat completions and completions have in common: choices, chunks and usage."""
 
-import asyncio
 import time
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
@@ -9,7 +8,7 @@ from typing import Protocol
 
 from aiohttp import web
 
-from tercet.gateway import limits
+from tercet.gateway.batch import run_choices
 from tercet.gateway.core import Gateway
 from tercet.gateway.http.options import ChoicesBody
 from tercet.gateway.http.respond import Json, event, json_response, stream_events
@@ -32,6 +31,9 @@ class ChoiceWriter(Protocol):
 
     def whole(self, reply: Update) -> Json: ...
 
+    def opening(self) -> list[Json]:
+        """The chunks that announce the choice."""
+
     def deltas(self, update: Update) -> list[Json]:
         """The choice's next chunks; at least one if the update has tokens or a finish."""
 
@@ -40,24 +42,26 @@ class Choices:
     """The `n` replies to each prompt of a request, numbered prompt by prompt."""
 
     def __init__(self, gateway: Gateway, body: ChoicesBody, prompts: Sequence[Job]) -> None:
-        self._gateway = gateway
         self._body = body
-        self._jobs = [job.variant(number) for job in prompts for number in range(body.n)]
+        self._prompts = prompts
+        self._updates = run_choices(gateway, prompts, body.n, streamed=body.stream)
+        self._count = len(prompts) * body.n
         self._usages: dict[int, Usage] = {}
+        self._begun: set[int] = set()
 
     async def respond(
         self, request: web.Request, head: Json, writers: Sequence[ChoiceWriter]
     ) -> web.StreamResponse:
         if self._body.stream:
             return await stream_events(request, self._frames(head, writers))
-        replies: list[list[Update]] = [[] for _ in self._jobs]
-        async with aclosing(self._updates()) as updates:
+        replies: list[list[Update]] = [[] for _ in writers]
+        async with aclosing(self._updates) as updates:
             async for index, update in updates:
                 replies[index].append(update)
         choices = []
         for index, reply in enumerate(map(join, replies)):
             choices.append(writers[index].whole(reply))
-            self._annotate(choices[-1:], index, reply, first=True)
+            self._annotate(choices[-1:], index, reply)
         return json_response({**head, "choices": choices, "usage": self._usage()})
 
     async def _frames(
@@ -65,28 +69,36 @@ class Choices:
     ) -> AsyncGenerator[bytes, None]:
         include_usage = self._body.stream_options.include_usage
         head = {**head, "usage": None} if include_usage else head
-        begun: set[int] = set()
-        async with aclosing(self._updates()) as updates:
+        # The official client needs the choices to appear in order, whichever is ready first.
+        frames = [
+            event({**head, "choices": [{**delta, "index": index, "finish_reason": None}]})
+            for index, writer in enumerate(writers)
+            for delta in writer.opening()
+        ]
+        async with aclosing(self._updates) as updates:
             async for index, update in updates:
                 deltas = writers[index].deltas(update)
-                self._annotate(deltas, index, update, first=index not in begun)
-                begun.add(index)
-                frames = [event({**head, "choices": [delta]}) for delta in deltas]
-                if len(self._usages) == len(self._jobs):
+                self._annotate(deltas, index, update)
+                frames += [event({**head, "choices": [delta]}) for delta in deltas]
+                if len(self._usages) == self._count:
                     if include_usage:
                         frames.append(event({**head, "choices": [], "usage": self._usage()}))
                     frames.append(b"data: [DONE]\n\n")
                 if frames:
                     yield b"".join(frames)
+                    frames.clear()
 
-    def _annotate(self, parts: list[Json], index: int, update: Update, *, first: bool) -> None:
+    def _annotate(self, parts: list[Json], index: int, update: Update) -> None:
         for part in parts:
             part["index"] = index
             part["finish_reason"] = None
         if self._body.return_token_ids and parts:
             parts[-1]["token_ids"] = list(update.tokens.ids) if update.tokens else []
-            if first:
-                parts[0]["prompt_token_ids"] = list(self._jobs[index].generate.prompt_ids)
+            if index not in self._begun:
+                self._begun.add(index)
+                parts[0]["prompt_token_ids"] = list(
+                    self._prompts[index // self._body.n].generate.prompt_ids
+                )
         if update.finish:
             self._usages[index] = update.finish.usage
             parts[-1] |= _finish_fields(update.finish)
@@ -94,7 +106,7 @@ class Choices:
     def _usage(self) -> Json:
         """Each prompt counts once, however many choices it has."""
         outputs = self._usages.values()
-        prompts = [self._usages[index] for index in range(0, len(self._jobs), self._body.n)]
+        prompts = [self._usages[index] for index in range(0, self._count, self._body.n)]
         prompt_tokens = sum(usage.prompt_token_count for usage in prompts)
         output_tokens = sum(usage.output_token_count for usage in outputs)
         return {
@@ -108,38 +120,6 @@ class Choices:
                 "reasoning_tokens": sum(usage.reasoning_token_count for usage in outputs)
             },
         }
-
-    async def _updates(self) -> AsyncGenerator[tuple[int, Update], None]:
-        if len(self._jobs) == 1:
-            async with aclosing(
-                self._gateway.run(self._jobs[0], streamed=self._body.stream)
-            ) as run:
-                async for update in run:
-                    yield 0, update
-            return
-        ready: asyncio.Queue[tuple[int, Update] | Exception | None] = asyncio.Queue(maxsize=1)
-        slots = asyncio.Semaphore(limits.CHOICES_AT_ONCE)
-
-        async def produce(index: int) -> None:
-            try:
-                run = self._gateway.run(self._jobs[index], streamed=self._body.stream)
-                async with slots, aclosing(run):
-                    async for update in run:
-                        await ready.put((index, update))
-                await ready.put(None)
-            except Exception as error:
-                await ready.put(error)
-
-        tasks = [asyncio.create_task(produce(index)) for index in range(len(self._jobs))]
-        try:
-            for _ in tasks:
-                while item := await ready.get():
-                    if isinstance(item, Exception):
-                        raise item
-                    yield item
-        finally:
-            for task in tasks:
-                task.cancel()
 
 
 def envelope(kind: str, id_prefix: str, model: str) -> Json:

@@ -104,6 +104,9 @@ class _CompletionWriter:
         self._begun = True
         return choice
 
+    def opening(self) -> list[Json]:
+        return []
+
     def deltas(self, update: Update) -> list[Json]:
         return [self.whole(update)]
 

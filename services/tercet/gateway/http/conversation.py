@@ -1,12 +1,13 @@
 """The request fields that Chat Completions and Responses share: text, tools and reasoning."""
 
-from typing import Annotated, Literal
+from abc import abstractmethod
+from typing import Annotated, ClassVar, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, model_validator
 
 from tercet.errors import InvalidInputError
 from tercet.gateway import limits
-from tercet.gateway.http.body import Count, Part, at_most, to_json_text
+from tercet.gateway.http.body import Count, Part, at_most, to_json_text, without_nulls
 from tercet.gateway.http.options import GenerationBody, spelled
 from tercet.gateway.http.respond import Json
 from tercet.gateway.served_model import ServedModel
@@ -55,27 +56,32 @@ def join_text(content: list[TextPart] | str) -> str:
     return content if isinstance(content, str) else "\n".join(part.text for part in content)
 
 
-def _unwrap(key: str) -> BeforeValidator:
-    """Chat Completions nests under `key` the fields that Responses puts beside `type`."""
+class Nestable(Part):
+    """Chat Completions nests under the name of its type what Responses puts beside `type`."""
 
-    def lift(data: object) -> object:
-        if isinstance(data, dict) and isinstance(inner := data.get(key), dict):
-            return {**inner, "type": data.get("type", key)}
+    nested_under: ClassVar[str]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _lift(cls, data: object) -> object:
+        if isinstance(data, dict) and isinstance(inner := data.get(cls.nested_under), dict):
+            return without_nulls({**inner, "type": data.get("type")})
         return data
 
-    return BeforeValidator(lift)
+    @classmethod
+    def describe(cls, schema: Json) -> None:
+        flat = {"properties": schema.pop("properties"), "required": schema.pop("required")}
+        nested = {"properties": {cls.nested_under: flat}, "required": [cls.nested_under]}
+        schema["anyOf"] = [nested, flat]
 
 
-class NamedFunction(Part):
-    """A function, given here or nested under `function`."""
-
+class NamedFunction(Nestable):
+    nested_under = "function"
     type: Literal["function"] = "function"
     name: str
 
 
 class Function(NamedFunction):
-    """A function, given here or nested under `function`."""
-
     description: str | None = None
     parameters: Json | None = None
     strict: bool = False
@@ -87,20 +93,14 @@ class Function(NamedFunction):
         )
 
 
-class AllowedTools(Part):
-    """Some of the tools, given here or nested under `allowed_tools`."""
-
-    type: Literal["allowed_tools"]
+class AllowedTools(Nestable):
+    nested_under = "allowed_tools"
+    type: Literal["allowed_tools"] = "allowed_tools"
     mode: Literal["auto", "required"] = "auto"
-    tools: Annotated[
-        list[Annotated[NamedFunction, _unwrap("function")]],
-        at_most(limits.TOOLS, "tools", "tool_choice"),
-    ]
+    tools: Annotated[list[NamedFunction], at_most(limits.TOOLS, "tools", "tool_choice")]
 
 
-Tools = Annotated[
-    list[Annotated[Function, _unwrap("function")]], at_most(limits.TOOLS, "tools", "tools")
-]
+Tools = Annotated[list[Function], at_most(limits.TOOLS, "tools", "tools")]
 
 
 class Reasoning(Part):
@@ -110,11 +110,7 @@ class Reasoning(Part):
 
 class ConversationBody(GenerationBody):
     tools: Tools = Field([])
-    tool_choice: Annotated[
-        Literal["auto", "none", "required"] | NamedFunction | AllowedTools,
-        _unwrap("function"),
-        _unwrap("allowed_tools"),
-    ] = "auto"
+    tool_choice: Literal["auto", "none", "required"] | NamedFunction | AllowedTools = "auto"
     parallel_tool_calls: bool = True
     reasoning: Reasoning = Field(default_factory=Reasoning)
     reasoning_effort: Effort | None = None
@@ -124,8 +120,8 @@ class ConversationBody(GenerationBody):
     chat_template_kwargs: Json = Field({}, description="Variables for the chat template.")
     continue_final_message: bool = False
 
-    def history(self) -> list[pb.Message]:
-        raise NotImplementedError
+    @abstractmethod
+    def history(self) -> list[pb.Message]: ...
 
     def to_request(self, model: ServedModel) -> ChatRequest:
         budget = self.max_reasoning_tokens

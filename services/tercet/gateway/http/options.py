@@ -7,7 +7,7 @@ from pydantic import AliasChoices, BeforeValidator, Field
 
 from tercet.errors import InvalidInputError
 from tercet.gateway import limits
-from tercet.gateway.http.body import Body, Count, Part, as_list, at_most, to_json_text
+from tercet.gateway.http.body import Body, Count, Part, TokenIds, as_list, at_most, to_json_text
 from tercet.gateway.http.respond import Json
 from tercet.v1.chat_pb2 import GenerationOptions
 from tercet.v1.common_pb2 import Choices, Constraint, Sampling
@@ -17,14 +17,9 @@ Strings = Annotated[list[str], Field(fail_fast=True)]
 _GBNF_RULE = re.compile(r"^[ \t]*[\w-]+[ \t]*::=", re.MULTILINE)
 
 
-def spelled(*names: str, default: object = None, description: str = "") -> Any:
+def spelled(*names: str, default: object = None, description: str | None = None) -> Any:
     """A field that other servers know by other names."""
-    others = ", ".join(f"`{name}`" for name in names[1:])
-    return Field(
-        default,
-        validation_alias=AliasChoices(*names),
-        description=f"{description} Also spelled {others}.".strip(),
-    )
+    return Field(default, validation_alias=AliasChoices(*names), description=description)
 
 
 class NamedSchema(Part):
@@ -95,8 +90,10 @@ class GenerationBody(ConstraintFields):
         dict[Count, float], at_most(limits.LOGIT_BIASES, "logit biases", "logit_bias")
     ] = Field({})
     seed: Annotated[int, Field(ge=-(2**63), lt=2**63)] | None = None
-    stop: Annotated[Strings, BeforeValidator(as_list)] = Field([])
-    stop_token_ids: Annotated[list[Count], Field(fail_fast=True)] = Field([])
+    stop: Annotated[Strings, BeforeValidator(as_list, json_schema_input_type=str | list[str])] = (
+        Field([])
+    )
+    stop_token_ids: TokenIds = Field([])
     ignore_eos: bool = False
     cache_salt: str = ""
     response_format: ResponseFormat | None = None

@@ -23,7 +23,7 @@ from tercet.v1.chat_pb2 import GenerationOptions
 
 
 class MessageItem(Part):
-    type: Literal["message"]
+    type: Literal["message"] = "message"
     role: Literal["system", "developer", "user", "assistant"]
     content: Text
 

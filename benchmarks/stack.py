@@ -1,0 +1,174 @@
+"""What the gateway, tokenizer and parser cost, around a scripted engine.
+
+    python -m benchmarks.stack [--streams 200] [--rate 100] [--seconds 5]
+
+First-token time is measured on an idle stack whose engine answers at once, beside that engine
+called directly. Under load, lag runs from when the engine had a token to when the client has it,
+for the oldest token of each message, so it includes the time for which the engine gathers tokens.
+"""
+
+import argparse
+import asyncio
+import json
+import statistics
+import time
+from collections.abc import AsyncIterator, Callable
+from dataclasses import dataclass
+
+import aiohttp
+import grpc
+import psutil
+import uvloop
+
+from tercet.testing import Script
+from tercet.v1 import chat_pb2, common_pb2, inference_pb2
+from tercet.v1.chat_pb2_grpc import ChatServiceStub
+from tercet.v1.inference_pb2_grpc import InferenceServiceStub
+from tests.probes import WEATHER_TOOL
+from tests.processes import DEFAULT_MODEL
+from tests.scripted_stack import ScriptedStack, start_scripted_stack
+
+# One token and one space each, so that a client can count tokens in text.
+WORDS = [" the", " tide", " comes", " in", " twice", " a", " day", " and", " goes", " out"]
+RAMP_SECONDS = 1.5
+
+Ask = Callable[..., AsyncIterator[str]]
+
+
+@dataclass
+class Clients:
+    """Each method streams the text of one reply."""
+
+    session: aiohttp.ClientSession
+    chat: ChatServiceStub
+    engine: InferenceServiceStub
+
+    async def http(self, prompt: str, tools: bool = False) -> AsyncIterator[str]:
+        body = {"messages": [{"role": "user", "content": prompt}], "stream": True}
+        body["tools"] = [WEATHER_TOOL] if tools else []
+        async with self.session.post("/v1/chat/completions", json=body) as response:
+            async for line in response.content:
+                if line.startswith(b"data: {") and (
+                    text := json.loads(line[6:])["choices"][0]["delta"].get("content")
+                ):
+                    yield text
+
+    async def grpc(self, prompt: str, tools: bool = False) -> AsyncIterator[str]:
+        request = chat_pb2.ChatRequest(messages=[{"role": common_pb2.ROLE_USER, "content": prompt}])
+        if tools:
+            function = WEATHER_TOOL["function"]
+            request.tools.add(
+                name=function["name"], parameters_json=json.dumps(function["parameters"])
+            )
+        async for response in self.chat.StreamChat(chat_pb2.StreamChatRequest(request=request)):
+            if text := "".join([event.content for event in response.events]):
+                yield text
+
+    async def direct(self, ids: list[int]) -> AsyncIterator[str]:
+        async for response in self.engine.Generate(inference_pb2.GenerateRequest(prompt_ids=ids)):
+            yield " " * len(response.ids)
+
+
+async def first_token_seconds(reply: AsyncIterator[str]) -> float:
+    started = time.perf_counter()
+    await anext(reply)
+    seconds = time.perf_counter() - started
+    async for _ in reply:
+        pass
+    return seconds
+
+
+async def measure_first_token(clients: Clients, rounds: int) -> None:
+    prompt = Script(WORDS[:2], tokens_per_second=300, gather_seconds=0).as_prompt()
+    async with clients.session.post("/tokenize", json={"prompt": prompt}) as response:
+        ids = (await response.json())["tokens"]
+    ways = {
+        "engine": lambda: clients.direct(ids),
+        "gRPC": lambda: clients.grpc(prompt),
+        "HTTP": lambda: clients.http(prompt),
+        "gRPC with a tool": lambda: clients.grpc(prompt, tools=True),
+        "HTTP with a tool": lambda: clients.http(prompt, tools=True),
+    }
+    samples: dict[str, list[float]] = {name: [] for name in ways}
+    for _ in range(rounds):
+        for name, way in ways.items():
+            samples[name].append(await first_token_seconds(way()))
+            await asyncio.sleep(0.003)
+    medians = {name: statistics.median(seconds) * 1000 for name, seconds in samples.items()}
+    engine = medians.pop("engine")
+    print(f"first token, engine alone: {engine:.2f} ms (median of {rounds})")
+    for name, median in medians.items():
+        print(f"first token, {name}: {median - engine:+.2f} ms")
+
+
+async def follow(ask: Ask, script: Script, lags: list[tuple[float, float]]) -> int:
+    """Read one paced reply, noting for each message when its oldest token was due, and its lag."""
+    assert script.start_at and script.tokens_per_second
+    count = 0
+    async for text in ask(script.as_prompt()):
+        due = script.start_at + count / script.tokens_per_second
+        lags.append((due, time.time() - due))
+        count += text.count(" ")
+    return count
+
+
+async def measure_load(name: str, ask: Ask, stack: ScriptedStack, args: argparse.Namespace) -> None:
+    """Streams open during a ramp. The figures are for the time when all of them are running."""
+    processes = {key: psutil.Process(each.process.pid) for key, each in stack.services.items()}
+    processes["client"] = psutil.Process()
+
+    def cpu_seconds() -> dict[str, float]:
+        return {key: sum(process.cpu_times()[:2]) for key, process in processes.items()}
+
+    repeat = round((args.seconds + 2 * RAMP_SECONDS) * args.rate / len(WORDS))
+    lags: list[tuple[float, float]] = []
+    replies = []
+    for _ in range(args.streams):
+        pace = {"tokens_per_second": args.rate, "gather_seconds": args.gather}
+        script = Script(WORDS, repeat=repeat, start_at=time.time(), **pace)
+        replies.append(asyncio.create_task(follow(ask, script, lags)))
+        await asyncio.sleep(RAMP_SECONDS / args.streams)
+    await asyncio.sleep(RAMP_SECONDS / 3)
+    began, before = time.time(), cpu_seconds()
+    await asyncio.sleep(args.seconds)
+    ended, after = time.time(), cpu_seconds()
+
+    # A leading space is not part of the answer.
+    assert min(await asyncio.gather(*replies)) >= repeat * len(WORDS) - 1, "tokens were lost"
+    steady = [lag * 1000 for due, lag in lags if began <= due < ended]
+    cuts = statistics.quantiles(steady, n=100)
+    loads = (f"{key} {(after[key] - before[key]) / (ended - began):.0%}" for key in processes)
+    print(
+        f"{name}, {args.streams} streams, {args.streams * args.rate:,} tokens/s in "
+        f"{len(steady) / (ended - began):,.0f} messages/s: lag p50 {cuts[49]:.0f} ms, "
+        f"p99 {cuts[98]:.0f} ms; share of a core: {', '.join(loads)}"
+    )
+
+
+async def measure(stack: ScriptedStack, args: argparse.Namespace) -> None:
+    async with (
+        aiohttp.ClientSession(stack.url, connector=aiohttp.TCPConnector(limit=0)) as session,
+        grpc.aio.insecure_channel(stack.address) as gateway,
+        grpc.aio.insecure_channel(stack.addresses["inference"]) as engine,
+    ):
+        clients = Clients(session, ChatServiceStub(gateway), InferenceServiceStub(engine))
+        await measure_first_token(clients, args.rounds)
+        await measure_load("HTTP", clients.http, stack, args)
+        await measure_load("gRPC", clients.grpc, stack, args)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--model", default=DEFAULT_MODEL)
+    parser.add_argument("--streams", type=int, default=200)
+    parser.add_argument("--rate", type=int, default=100, help="tokens a second in each stream")
+    parser.add_argument("--gather", type=float, default=0.05, help="the engine's gathering time")
+    parser.add_argument("--seconds", type=float, default=5)
+    parser.add_argument("--rounds", type=int, default=60, help="first-token samples of each kind")
+    args = parser.parse_args()
+    with start_scripted_stack(args.model) as stack:
+        uvloop.run(measure(stack, args))
+
+
+if __name__ == "__main__":
+    main()
