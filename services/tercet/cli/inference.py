@@ -28,14 +28,14 @@ def command(
 
     Example: tercet inference HuggingFaceTB/SmolLM2-135M-Instruct --precision float32
     """
+    from tercet.inference.architectures.load import locate_weights
     from tercet.inference.served import ServedModel
     from tercet.inference.service import InferenceService
-    from tercet.model.locate import locate_model
     from tercet.rpc.server import Server, serve
     from tercet.v1 import inference_pb2
 
     async def load(server: Server) -> InferenceService:
-        source = await asyncio.to_thread(locate_model, model, weights=True, revision=revision)
+        source = await asyncio.to_thread(locate_weights, model, revision)
         served = await ServedModel.load(
             source, runtime, chat_template=chat_template, drafts=drafts, max_queued=max_queued
         )

@@ -98,7 +98,8 @@ def chunks_of(lanes: Pass) -> list[Chunk]:
 class LaneFeeder:
     """Makes the graph's inputs for a pass."""
 
-    def __init__(self, architecture: Architecture) -> None:
+    def __init__(self, architecture: Architecture, unfolded_tokens: int = _UNFOLDED_TOKENS) -> None:
+        self._unfolded_tokens = unfolded_tokens
         self._model = architecture
         self._windows = windows(architecture)
         self._heads = np.arange(architecture.query_heads)
@@ -149,7 +150,7 @@ class LaneFeeder:
         queries = tokens[:, None, :] * len(heads) + heads[:, None]
         group, row = real.nonzero()
         rows = (group[:, None] * len(heads) + heads) * height + row[:, None]
-        folded_heads = self._model.kv_heads if height < _UNFOLDED_TOKENS else len(heads)
+        folded_heads = self._model.kv_heads if height < self._unfolded_tokens else len(heads)
         return queries.reshape(len(lane), folded_heads, -1), rows
 
     def _keys(self, lane: Lane, index: int, query_shape: tuple[int, ...]) -> Feeds:

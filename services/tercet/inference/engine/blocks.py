@@ -42,12 +42,17 @@ class BlockPool:
         """How many more blocks `table` needs to hold this many tokens."""
         return max(0, -(-token_count // self.block_tokens) - len(table.blocks))
 
-    def grow(self, table: BlockTable, token_count: int) -> None:
-        """Give `table` room for this many tokens. The blocks must be available."""
-        for _ in range(self.shortfall(table, token_count)):
+    def grow(self, table: BlockTable, token_count: int) -> bool:
+        """Give `table` room for this many tokens, if there is that much."""
+        if token_count <= len(table.blocks) * self.block_tokens:
+            return True
+        if (shortfall := self.shortfall(table, token_count)) > self.available:
+            return False
+        for _ in range(shortfall):
             block = self._free.pop() if self._free else self._evict()
             self._users[block] = 1
             table.blocks.append(block)
+        return True
 
     def adopt(self, table: BlockTable, tokens: Sequence[int], limit: int) -> int:
         """Extend `table` with indexed blocks, up to `limit` tokens. Returns how many they hold."""

@@ -5,7 +5,7 @@ cache salt. It is kept only if it equals the token drawn, so it never changes th
 of guess has a running hit rate, and a draft grows only while it is expected to save time.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
@@ -23,6 +23,8 @@ _REMEMBERED_SALTS = 256
 # How many of a sequence's own guesses weigh as much as the rate over all sequences.
 _SHARED_RATE_WEIGHT = 4
 _SHARED_RATE_STEP = 0.05
+# In a large batch of prose, looking for drafts at every step would cost more than they save.
+_FRUITLESS_LOOKUPS_A_STEP = 9
 
 
 class _Kind(NamedTuple):
@@ -51,6 +53,7 @@ class _Record:
     """What the drafter knows of one sequence."""
 
     text: str = ""
+    resting_steps: int = 0
     tries: Counter[_Kind] = field(default_factory=Counter)
     hits: Counter[_Kind] = field(default_factory=Counter)
     # By position. Guesses that were not worth a try are scored too, or their rate could never rise.
@@ -60,13 +63,24 @@ class _Record:
 class Drafter:
     def __init__(self, costs: StepCosts) -> None:
         self._costs = costs
-        self._records: dict[Sequence, _Record] = {}
+        self._records: defaultdict[Sequence, _Record] = defaultdict(_Record)
         self._earlier: LRUCache[str, str] = LRUCache(_REMEMBERED_SALTS)
         self._rates: dict[_Kind, float] = {}
 
-    def draft(self, sequence: Sequence, batch_size: int) -> Draft:
+    def draft(self, sequence: Sequence, batch_size: int) -> Draft | None:
         """The guesses worth verifying, in a step that `batch_size` sequences share."""
-        record = self._catch_up(sequence)
+        record = self._records[sequence]
+        if record.resting_steps:
+            record.resting_steps -= 1
+            return None
+        self._catch_up(sequence, record)
+        if draft := self._chain(sequence, record, batch_size):
+            return draft
+        if sequence.matcher is None:
+            record.resting_steps = batch_size // _FRUITLESS_LOOKUPS_A_STEP
+        return None
+
+    def _chain(self, sequence: Sequence, record: _Record, batch_size: int) -> Draft | None:
         length, costs = len(sequence.tokens), self._costs
         token_cost = 1 + costs.attending_per_key * length
         step_cost = costs.fixed / batch_size + costs.reading_per_key * length
@@ -91,19 +105,18 @@ class Drafter:
             ):
                 break
             _extend(draft, run, sequence, matcher)
-        return draft
+        return draft if draft.tokens else None
 
     def forget(self, sequence: Sequence) -> None:
         """Let go of a sequence that has ended, keeping its output for later guesses."""
-        record = self._catch_up(sequence)
-        del self._records[sequence]
+        record = self._records.pop(sequence, _Record())
+        self._catch_up(sequence, record)
         salt, prompt_length = sequence.request.cache_salt, len(sequence.request.prompt)
         output = record.text[max(0, prompt_length - LONGEST_MATCH) :] + BOUNDARY
         self._earlier[salt] = (self._earlier.get(salt, "") + output)[-_REMEMBERED_TOKENS:]
 
-    def _catch_up(self, sequence: Sequence) -> _Record:
+    def _catch_up(self, sequence: Sequence, record: _Record) -> None:
         """Read the sequence's new tokens, and score the last guesses against them."""
-        record = self._records.setdefault(sequence, _Record())
         record.text += spell(sequence.tokens[len(record.text) :])
         for position, guesses in record.unscored:
             actual = sequence.tokens[position] if position < len(sequence.tokens) else None
@@ -116,7 +129,6 @@ class Drafter:
             if guesses[-1].token != actual:
                 break
         record.unscored.clear()
-        return record
 
     def _guesses(
         self, sequence: Sequence, record: _Record, ahead: list[int], matcher: Matcher | None
@@ -127,8 +139,8 @@ class Drafter:
             hits = record.hits[kind] + _SHARED_RATE_WEIGHT * self._shared_rate(kind)
             return _Guess(hits / (record.tries[kind] + _SHARED_RATE_WEIGHT), token, kind)
 
-        if matcher and (likely := matcher.likely_tokens()):
-            yield guess(likely[0], _Kind("grammar", 0, structured, greedy))
+        if matcher and (likely := matcher.likely_token()) is not None:
+            yield guess(likely, _Kind("grammar", 0, structured, greedy))
         own = record.text + spell(ahead)
         earlier = self._earlier.get(sequence.request.cache_salt, "")
         for source, text in (("own", own), ("earlier", earlier)):

@@ -2,7 +2,6 @@
 
 from collections import deque
 from collections.abc import Iterable
-from contextlib import suppress
 
 from tercet.errors import InvalidInputError
 from tercet.inference.engine import metrics
@@ -44,27 +43,33 @@ class Scheduler:
         self._admit()
         shares = self._shares()
         batch = {}
-        for sequence in list(self.running):
+        for sequence in self.running:  # Preemption shortens this list only from its end.
             if sequence in shares and self._make_room(sequence, shares[sequence]):
                 start, end = sequence.computed, sequence.computed + shares[sequence]
                 tokens = sequence.tokens[start:end]
                 batch[sequence] = Chunk(tokens, start, sequence.table.blocks, sequence.draws(end))
         for sequence, chunk in batch.items():
-            if chunk.end == len(sequence.tokens):
-                self._add_draft(sequence, chunk, len(self.running))
+            if self._drafter and chunk.end == len(sequence.tokens):
+                self._add_draft(sequence, chunk, self._drafter)
+            # Blocks left from a rejected draft stay with the sequence, but are no part of this step.
+            chunk.blocks = chunk.blocks[: -(-chunk.end // self._info.block_tokens)]
         return batch
 
     def complete(self, sequence: Sequence, chunk: Chunk, picks: Iterable[Pick]) -> None:
         """Take `picks` for as long as the tokens that they follow turn out to be the real ones."""
-        drafted_from = len(sequence.tokens)
-        # Every pick is read before any is accepted, since lazy ones look at the sequence's state.
-        for pick, origin in list(_confirmed(chunk, picks, drafted_from)):
-            if not sequence.done:
-                sequence.accept(pick, origin)
-        real = sequence.tokens[chunk.start : min(chunk.end, sequence.next_position - 1)]
-        agreed = (index for index, token in enumerate(real) if token != chunk.tokens[index])
-        sequence.computed = chunk.start + next(agreed, len(real))
-        sequence.past_prompt |= chunk.end >= len(sequence.request.prompt)
+        confirmed, computed = [], chunk.end
+        for draw, pick in zip(chunk.draws, picks, strict=True):
+            offset = draw.position - chunk.start
+            guessed = offset < len(chunk.tokens) and chunk.tokens[offset] == pick.token
+            confirmed.append((pick, Origin.DRAFTED if guessed else Origin.SAMPLED))
+            if not guessed:
+                computed = draw.position
+                break
+        # Only now, since lazy picks look at the sequence as it was when the step began.
+        for pick, origin in confirmed:
+            sequence.accept(pick, origin)
+        sequence.computed = computed
+        sequence.past_prompt |= computed >= len(sequence.request.prompt)
         self.pool.index(sequence.table, sequence.tokens, sequence.computed)
 
     def _admit(self) -> None:
@@ -85,11 +90,14 @@ class Scheduler:
 
     def _shares(self) -> dict[Sequence, int]:
         """How many tokens each sequence computes in this step."""
+        shares, long = {}, []
         for sequence in self.running:
-            if sequence.pending > 1:
+            if not sequence.past_prompt:
                 self._adopt_prefix(sequence)  # Another may have computed it in the meantime.
-        shares = {each: each.pending for each in self.running if each.pending <= _SHORT_TOKENS}
-        long = [each for each in self.running if each not in shares]
+            if (pending := sequence.pending) <= _SHORT_TOKENS:
+                shares[sequence] = pending
+            else:
+                long.append(sequence)
         # Shortest first gives the least waiting, and oldest first lets none starve.
         self._favour_oldest ^= True
         if not self._favour_oldest:
@@ -114,33 +122,23 @@ class Scheduler:
             sequence.computed = held
 
     def _make_room(self, sequence: Sequence, token_count: int) -> bool:
-        if sequence not in self.running:
-            return False
-        end = sequence.computed + token_count
-        while self.pool.shortfall(sequence.table, end) > self.pool.available:
+        while not self.pool.grow(sequence.table, sequence.computed + token_count):
             youngest = self.running[-1]
             self._suspend(youngest)
             metrics.PREEMPTIONS.inc()
             if youngest is sequence:
                 return False
-        self.pool.grow(sequence.table, end)
         return True
 
-    def _add_draft(self, sequence: Sequence, chunk: Chunk, batch_size: int) -> None:
-        draft = None
-        if self._drafter:
-            # A grammar that fails on a guess may never be asked that for real.
-            with suppress(InvalidInputError):
-                draft = self._drafter.draft(sequence, batch_size)
-        if draft and draft.tokens:
-            end = chunk.end + len(draft.tokens)
-            if self.pool.shortfall(sequence.table, end) <= self.pool.available:
-                self.pool.grow(sequence.table, end)
-                chunk.tokens += draft.tokens
-                chunk.draws += draft.draws
-                metrics.PROPOSED_TOKENS.inc(len(draft.tokens))
-        # Blocks left from a rejected draft stay with the sequence, but are no part of this step.
-        chunk.blocks = chunk.blocks[: -(-chunk.end // self._info.block_tokens)]
+    def _add_draft(self, sequence: Sequence, chunk: Chunk, drafter: Drafter) -> None:
+        try:
+            draft = drafter.draft(sequence, len(self.running))
+        except InvalidInputError:
+            return  # A grammar that fails on a guess may never be asked that for real.
+        if draft and self.pool.grow(sequence.table, chunk.end + len(draft.tokens)):
+            chunk.tokens += draft.tokens
+            chunk.draws += draft.draws
+            metrics.PROPOSED_TOKENS.inc(len(draft.tokens))
 
     def _suspend(self, sequence: Sequence) -> None:
         """Send a sequence back to wait. What stays cached of it will be adopted on its return."""
@@ -153,15 +151,3 @@ class Scheduler:
         if not sequence.past_prompt:
             sequence.cached_tokens = 0
         sequence.computed = 0
-
-
-def _confirmed(
-    chunk: Chunk, picks: Iterable[Pick], drafted_from: int
-) -> Iterable[tuple[Pick, Origin]]:
-    """The picks up to the first that differs from the draft."""
-    for draw, pick in zip(chunk.draws, picks, strict=True):
-        offset = draw.position - chunk.start
-        guessed = chunk.tokens[offset : offset + 1] == [pick.token]
-        yield pick, Origin.DRAFTED if guessed else Origin.SAMPLED
-        if draw.position >= drafted_from and not guessed:
-            return

@@ -41,6 +41,6 @@ def cached_graph(
 
 def _builder_version() -> str:
     """A hash of the code that decides a graph, so that no change to it can meet a stale one."""
-    here = Path(__file__).parent
-    files = sorted([*here.glob("*.py"), *here.parent.glob("architectures/*.py")])
+    patterns = ("graph/*.py", "architectures/*.py", "*/convert.py")
+    files = sorted({file for each in patterns for file in Path(__file__).parents[1].glob(each)})
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()

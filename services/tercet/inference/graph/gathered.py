@@ -66,6 +66,13 @@ class GatheredAttention:
         packed = graph.op("Gather", graph.op("Concat", *results, axis=0), self._order)
         return graph.reshape(packed, 1, -1, model.query_heads * size)
 
+    def weigh(self, queries: Value, keys: Value, values: Value, mask: Value) -> Value:
+        """Attention itself. Each is [groups, heads, rows or keys, head_size]; the mask is added."""
+        scale, cap = self._architecture.attention_scale, self._architecture.attention_softcap
+        return self._graph.op(
+            "Attention", queries, keys, values, mask, scale=float(scale), softcap=cap and float(cap)
+        )
+
     def _declare_lane(self, lane: int) -> _Lane:
         graph = self._graph
         queries, keys, values = (
@@ -84,15 +91,8 @@ class GatheredAttention:
             graph.reshape(graph.op("Gather", pool, table), 0, 0, -1, model.head_size)
             for table in (lane.keys, lane.values)
         )
-        result = graph.op(
-            "Attention",
-            graph.op("Gather", queries, lane.queries),
-            keys,
-            values,
-            lane.masks[window],
-            scale=float(model.attention_scale),
-            softcap=model.attention_softcap and float(model.attention_softcap),
-        )
+        rows = graph.op("Gather", queries, lane.queries)
+        result = self.weigh(rows, keys, values, lane.masks[window])
         return graph.reshape(result, -1, model.head_size)
 
     def _place(self, x: Value, heads: int, norm: Norm | None, rotary: Rotary | None) -> Value:

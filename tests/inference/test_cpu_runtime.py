@@ -1,0 +1,104 @@
+"""A sequence's logits do not depend on how its steps were cut or shared."""
+
+import inspect
+import json
+import random
+import textwrap
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tercet.errors import SetupError
+from tercet.inference.cpu import convert
+from tercet.inference.cpu.lanes import plan_passes
+from tercet.inference.engine.runtime import Chunk
+from tercet.model.locate import locate_model
+from tercet.model.vocabulary import load_vocabulary
+from tests.inference.support import all_logits, chunk, cpu_runtime
+from tests.processes import SMALL_MODEL
+from tests.tiny_models import write_model
+
+
+def run_in_random_steps(runtime, rng, texts, shared_tokens):
+    """Each text's logits, from ragged batches with rejected drafts, over one shared prefix."""
+    size = runtime.info.block_tokens
+    spare = rng.sample(range(shared_tokens // size, 400), 300)
+    tables = [[*range(shared_tokens // size), *spare[i :: len(texts)]] for i in range(len(texts))]
+    prefix = all_logits(runtime, texts[0][:shared_tokens])
+    logits = [list(prefix) for _ in texts]
+    while unfinished := [i for i, text in enumerate(texts) if len(logits[i]) < len(text)]:
+        batch = rng.sample(unfinished, rng.randint(1, len(unfinished)))
+        real = [texts[i][len(logits[i]) :][: rng.choice([1, 1, 3, 50])] for i in batch]
+        chunks = [
+            chunk(runtime, tokens + [0] * rng.randrange(3), len(logits[i]), tables[i])
+            for i, tokens in zip(batch, real, strict=True)
+        ]
+        for i, tokens, rows in zip(batch, real, runtime.logits(chunks), strict=True):
+            logits[i] += list(rows[: len(tokens)])
+    return logits
+
+
+def random_texts(rng, shared_tokens, count=6):
+    prefix = rng.choices(range(300), k=shared_tokens)
+    return [prefix + rng.choices(range(300), k=rng.choice([2, 20, 90])) for _ in range(count)]
+
+
+@pytest.mark.parametrize("name", ["llama", "gemma2", "gemma3", "gpt2", "granite4"])
+@pytest.mark.parametrize("shared_tokens", [8, 160])
+def test_batches_chunks_and_shared_prefixes_give_the_same_logits(tmp_path, name, shared_tokens):
+    runtime, rng = cpu_runtime(write_model(tmp_path, name)), random.Random(shared_tokens)
+    texts = random_texts(rng, shared_tokens)
+    alone = [all_logits(runtime, text) for text in texts]
+    together = run_in_random_steps(runtime, rng, texts, shared_tokens)
+    for expected, actual in zip(alone, together, strict=True):
+        np.testing.assert_allclose(actual, expected, atol=2e-4)
+
+
+def test_sequences_that_share_a_long_prefix_read_it_together():
+    chunks = [Chunk([1], 807, [*range(100), 100 + own], []) for own in range(4)]
+    [[[group]]] = plan_passes(chunks, pass_cost=1e5)
+    assert (len(group.chunks), len(group.blocks)) == (4, 104)
+
+
+def test_short_sequences_are_not_padded_to_a_long_one():
+    short = [Chunk([1], 7, [own], []) for own in range(20)]
+    long = Chunk([1], 31_999, list(range(100, 4100)), [])
+    prompt = Chunk([1] * 128, 0, list(range(50, 66)), [])
+    lanes = [lane for lanes in plan_passes([*short, long, prompt], 1e3) for lane in lanes]
+    assert sorted(map(len, lanes)) == [1, 1, 20]
+
+
+def log_probabilities(logits):
+    return logits - np.logaddexp.reduce(logits, axis=-1, keepdims=True)
+
+
+def test_int8_is_as_close_to_float32_as_blockwise_int8(monkeypatch):
+    vocabulary = load_vocabulary(locate_model(SMALL_MODEL, weights=False))
+    texts = [
+        Path(__file__).parents[2].joinpath("LICENSE").read_text()[1000:],
+        inspect.getsource(textwrap.TextWrapper._wrap_chunks),
+        json.dumps([{"id": n * n, "name": name} for n, name in enumerate(dir(str))]),
+    ]
+    prompts = [vocabulary.encode(text)[:100] for text in texts]
+
+    def predictions(precision):
+        runtime = cpu_runtime(SMALL_MODEL, precision)
+        return log_probabilities(np.concatenate([all_logits(runtime, ids) for ids in prompts]))
+
+    exact, default = predictions("float32"), predictions("int8")
+    monkeypatch.setattr(convert, "_int8_products_are_exact", lambda: False)
+    ours, blockwise = (
+        (np.exp(exact) * (exact - each)).sum(-1).mean() for each in (default, predictions("int8"))
+    )
+    assert 0 < ours <= 1.5 * blockwise < 0.05
+
+
+def test_a_model_that_will_not_fit_is_refused_with_both_numbers(tiny_model):
+    with pytest.raises(SetupError, match=r"needs 97656\.\d GiB .* and [\d.]+ GiB is available"):
+        cpu_runtime(tiny_model, kv_cache_mb=10**8)
+
+
+def test_half_precision_is_refused_on_the_cpu(tiny_model):
+    with pytest.raises(SetupError, match="float16 needs a GPU"):
+        cpu_runtime(tiny_model, "float16")
