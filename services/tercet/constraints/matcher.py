@@ -14,7 +14,6 @@ from tercet.errors import InvalidInputError
 # A grammar that allows more tokens than this is in free text, where no hint is a fair guess.
 _MOST_TOKENS_AT_A_CHOICE = 512
 _RECENT_BYTES = 160
-_LONGEST_GUESS = 32
 
 
 class Matcher:
@@ -93,24 +92,6 @@ class Matcher:
         """The tokens that must come next, which need no sampling. Does not advance."""
         tokens = self._inner.compute_ff_tokens()
         self._check()
-        return tokens
-
-    def likely_tokens(self) -> list[int]:
-        """A guess at what follows where the grammar offers a choice. Does not advance.
-
-        It guesses a call at the start of a reply, the first unused key in declared order where a
-        key comes next, and the usual spelling of forced text that a longer token could also
-        cover. It goes on through all that is then forced. The model must confirm every token.
-        """
-        tokens: list[int] = []
-        ahead = self
-        while len(tokens) < _LONGEST_GUESS and (token := ahead.likely_token()) is not None:
-            ahead = self.copy() if ahead is self else ahead
-            ahead.advance(token)
-            forced = ahead.forced_tokens()
-            for each in forced:
-                ahead.advance(each)
-            tokens += [token, *forced]
         return tokens
 
     def likely_token(self) -> int | None:

@@ -11,7 +11,7 @@ from tercet.constraints.schema.shapes import Object, Schema, Text
 from tercet.constraints.schema.writer import SchemaWriter
 from tercet.parser.description import Body, Literal, Tagged
 from tercet.parser.grammar.markup import Markup
-from tercet.parser.grammar.notations import bare_key, literal_notation
+from tercet.parser.grammar.notations import bare_key, bare_name, literal_notation
 from tercet.parser.grammar.request import Tool
 from tercet.parser.grammar.tagged import TaggedArguments
 
@@ -77,8 +77,9 @@ def _assignments(writer: SchemaWriter, body: Literal, shape: Object) -> str:
         if isinstance(key, Text):
             target = writer.rules.terminal(f"{bare_key(key)} {literal(body.assign)}")
         else:
-            writer.keys[key + body.assign] = None
-            target = literal(key + body.assign)
+            spelled = bare_name(key, body) + body.assign
+            writer.keys[spelled] = None
+            target = literal(spelled)
         return f"{target} {writer.value(schema)}"
 
     return writer.members(shape, pair, literal(body.separator))

@@ -1,13 +1,16 @@
 """The spellings of values in formats whose arguments look like a programming language's."""
 
+import re
 from dataclasses import dataclass
 
 from tercet.constraints.rules import Rules, either, lacking, literal
 from tercet.constraints.schema.notation import Notation, bare_text, counted, quote
 from tercet.constraints.schema.shapes import Text
+from tercet.errors import InvalidInputError
 from tercet.parser.description import Literal
 from tercet.parser.grammar.markup import Markup, leading_text, spell
 
+_PLAIN_KEY = re.compile(r"[\w$@./#+-]+( [\w$@./#+-]+)*")
 # Python reads neither `\/` nor a surrogate pair as JSON does.
 _PYTHON_ESCAPE = r"""\\["'\\nrt]|\\u[0-9a-cefA-CEF][0-9a-fA-F]{3}"""
 
@@ -17,23 +20,41 @@ def bare_key(names: Text) -> str:
     return f"({bare_text(names)} & /[A-Za-z_][A-Za-z0-9_]{{0,63}}/)"
 
 
+def bare_name(key: str, body: Literal) -> str:
+    """How `body` writes `key`: bare if the parser would read that back, and otherwise quoted."""
+    if _PLAIN_KEY.fullmatch(key):
+        return key
+    if body.quote or not key:
+        raise unspellable(key)
+    return quote(key)
+
+
+def unspellable(key: str) -> InvalidInputError:
+    """The error for a key that a format has no way to write."""
+    return InvalidInputError(
+        f"This model's call format cannot write the key {quote(key[:100])}; rename it.",
+        reason="UNENFORCEABLE_SCHEMA",
+        field="tools",
+    )
+
+
 def literal_notation(body: Literal, markup: Markup) -> Notation:
     """How `body` writes an argument's value."""
     if body.quote:
-        return _Delimited(body.separator, body.assign, body.constants, body.quote, markup)
-    return _Python(constants=body.constants)
+        return _Delimited(body.separator, body.assign, body=body, markup=markup)
+    return _Python(body=body)
 
 
-@dataclass(frozen=True)
-class _Constants(Notation):
-    constants: tuple[str, str, str] = ("true", "false", "null")
+@dataclass(frozen=True, kw_only=True)
+class _Literal(Notation):
+    body: Literal
 
     def word(self, value: bool | None) -> str:
-        return self.constants[(True, False, None).index(value)]
+        return self.body.constants[(True, False, None).index(value)]
 
 
 @dataclass(frozen=True)
-class _Python(_Constants):
+class _Python(_Literal):
     """Models differ in the quote they prefer, so a value may have either."""
 
     def strings(self, rules: Rules, values: list[str]) -> str:
@@ -48,12 +69,11 @@ class _Python(_Constants):
         return rules.terminal(either(forms))
 
 
-@dataclass(frozen=True)
-class _Delimited(_Constants):
+@dataclass(frozen=True, kw_only=True)
+class _Delimited(_Literal):
     """Raw strings between two delimiters, and bare keys."""
 
-    delimiter: str = ""
-    markup: Markup = Markup(())  # noqa: RUF009 - it is frozen
+    markup: Markup
 
     def strings(self, rules: Rules, values: list[str]) -> str:
         return self._delimited(rules, either(map(literal, values)))
@@ -62,13 +82,13 @@ class _Delimited(_Constants):
         return self._delimited(rules, bare_text(shape))
 
     def key(self, name: str) -> str:
-        return name + self.key_separator
+        return bare_name(name, self.body) + self.key_separator
 
     def other_key(self, rules: Rules, names: Text) -> str:
         return rules.terminal(f"{bare_key(names)} {literal(self.key_separator)}")
 
     def _delimited(self, rules: Rules, terminal: str) -> str:
-        parts = self.markup.parts(self.delimiter)
+        parts = self.markup.parts(self.body.quote)
         text, rest = leading_text(parts)
         inside = f"({terminal} & {lacking([text])})" if text else terminal
         return rules.rule(f"{spell(parts)} {rules.closed(inside, text)} {spell(rest)}")

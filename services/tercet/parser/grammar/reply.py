@@ -11,6 +11,7 @@ from tercet.parser.grammar.calls import Calls, Layout
 from tercet.parser.grammar.markup import Markup, leading_text, spell
 from tercet.parser.grammar.prose import Prose
 from tercet.parser.grammar.request import GrammarRequest
+from tercet.parser.grammar.ways_in import WaysIn
 from tercet.parser.opening import Opening
 
 _GAP = r"/\n{1,2}/?"
@@ -104,7 +105,8 @@ class ReplyWriter:
             banned = [*self._format.breaks, *(openers if self._request.tools else ())]
             return f"{opener} {self._prose.region([closer], calls, may_end=True, banned=banned)}"
         names = [tool.name for tool in self._request.tools]
-        return f"{opener} {self._prose.before_calls(self._format.calls, names, self._calls)}"
+        ways = WaysIn(self._rules, self._markup, self._format.calls, names, self._calls)
+        return f"{opener} {self._prose.until(ways.exits, ways.banned, may_end=True)}"
 
     def _hints(self) -> str:
         opening: list[str | int] = list(self._answer.hints) if self._answer else []

@@ -1,5 +1,6 @@
 """Arguments that each stand between two tags, with strings written raw."""
 
+import re
 from fractions import Fraction
 from functools import partial
 
@@ -9,8 +10,9 @@ from tercet.constraints.schema.shapes import Array, Constant, Number, Object, Sc
 from tercet.constraints.schema.writer import SchemaWriter
 from tercet.parser.description import Tagged
 from tercet.parser.grammar.markup import Markup, leading_text, spell
-from tercet.parser.grammar.notations import bare_key
+from tercet.parser.grammar.notations import bare_key, unspellable
 
+_TAG_KEY = re.compile(r'[^\n<>"]{1,256}')
 # Raw text that the parser would read as a value of another type, where the schema allows one.
 _LOOKS_LIKE = {
     "number": r"/\s*-?[0-9]+(\.[0-9]+)?([eE][+-]?[0-9]+)?\s*/",
@@ -38,6 +40,8 @@ class TaggedArguments:
 
     def _pair(self, key: str | Text, schema: Schema) -> str:
         if isinstance(key, str):
+            if not _TAG_KEY.fullmatch(key) or key != key.strip():
+                raise unspellable(key)
             opener = self._markup.parts(self._body.open, key=key)
             texts = [part for part in opener if isinstance(part, str) and key in part]
             self._writer.keys.update(dict.fromkeys(texts))
