@@ -1,7 +1,9 @@
 """Renders a conversation as the text of a prompt."""
 
 import secrets
-from os.path import commonprefix
+from collections.abc import Collection
+from itertools import takewhile
+from operator import eq
 from typing import NamedTuple
 
 from tercet.errors import InvalidInputError
@@ -30,7 +32,7 @@ class ChatRenderer:
     """One template, fitted to one vocabulary's markers. Safe to share between threads."""
 
     def __init__(
-        self, template: ChatTemplate, markers: dict[str, int], system_prompt: str | None = None
+        self, template: ChatTemplate, markers: Collection[str], system_prompt: str | None = None
     ) -> None:
         self.template = template
         self.demands = find_demands(template)
@@ -43,9 +45,7 @@ class ChatRenderer:
         _check(conversation)
         messages = list(conversation.messages)
         if conversation.continue_last_message:
-            last = messages[-1]
-            field = "reasoning" if last.reasoning and not last.content else "content"
-            messages[-1] = last._replace(**{field: f"{getattr(last, field)}{_CONTINUE_TAG} "})
+            messages[-1] = _tagged(messages[-1])
         text = self._render(conversation, messages)
         return Rendered(text, self._tail(conversation, messages, text))
 
@@ -90,7 +90,8 @@ class ChatRenderer:
         except InvalidInputError:  # The template reads that text as JSON, which the mark broke.
             after = text.rpartition(last.content.strip()[-8:] or _END_OF_INPUT)[2]
         # The mark may have changed what the template wrote, so keep what both renderings share.
-        tail = commonprefix([text[: -len(after) - 1 : -1], after[::-1]])[::-1]
+        shared = sum(takewhile(bool, map(eq, reversed(text), reversed(after))))
+        tail = text[len(text) - shared :]
         if role == "assistant":
             return unguard(tail)
         # A few templates put the tools or the system text last, and markers typed there are text.
@@ -118,6 +119,12 @@ def _check(conversation: Conversation) -> None:
             "A prompt cannot both continue the last message and open a new one.",
             field="add_generation_prompt",
         )
+
+
+def _tagged(message: Message) -> Message:
+    if message.reasoning and not message.content:
+        return message._replace(reasoning=f"{message.reasoning}{_CONTINUE_TAG} ")
+    return message._replace(content=f"{message.content}{_CONTINUE_TAG} ")
 
 
 def _left_open(text: str, messages: list[Message]) -> str:

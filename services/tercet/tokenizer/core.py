@@ -40,7 +40,8 @@ class Tokenizer:
         self._encoder = self.vocabulary.encoder
         template = ChatTemplate.of(self.vocabulary)
         system_prompt = source.system_prompt if isinstance(source, ModelSource) else None
-        self.chat = template and ChatRenderer(template, self.vocabulary.markers, system_prompt)
+        markers = self.vocabulary.markers
+        self.chat = ChatRenderer(template, markers, system_prompt) if template else None
 
     def render_chat(self, conversation: Conversation) -> Prompt:
         """Only the template's own markers become control tokens, and BOS comes once at most."""

@@ -7,6 +7,9 @@ from typing import Any, Literal
 from tercet.errors import InvalidInputError
 from tercet.model.template import ChatTemplate
 
+ArgumentsForm = Literal["object", "text", "either"]
+
+_QUESTION = "sample_question"
 _NAME, _ID, _LONG_ID = "sample_function", "a1b2c3d4e", "call_0123456789abcdefghijklmn"
 _ARGUMENTS = {"sample_key": "sample_value"}
 _FUNCTION = {
@@ -25,24 +28,25 @@ class Demands:
     """Each default is the form that transformers documents.
 
     Attributes:
+        tool_list: With no tools, the template needs an empty list and not None.
         text_parts: Content must be a list of parts and not a string.
         developer_role: The template knows this role; elsewhere it becomes system.
         arguments: The form that a call's arguments must take. With "either" they travel as text,
             which keeps the spacing that the model wrote.
         null_content: Calls are shown only when the message's content is null and not "".
-        call_ids: What an id must look like: anything, Mistral's nine characters, or Kimi's
-            `functions.NAME:N`, which is the only place where that template shows the name.
+        short_ids: A call's id must be nine letters or digits, as Mistral's are.
         result_names: A tool's result must name its tool.
         descriptions: Every tool must have a description.
         reasoning_or_content: A message with calls may have one of these but not both.
         shows_tools: Offered tools reach the prompt.
     """
 
+    tool_list: bool = False
     text_parts: bool = False
     developer_role: bool = False
-    arguments: Literal["object", "text", "either"] = "object"
+    arguments: ArgumentsForm = "object"
     null_content: bool = False
-    call_ids: Literal["any", "nine", "named"] = "any"
+    short_ids: bool = False
     result_names: bool = False
     descriptions: bool = False
     reasoning_or_content: bool = False
@@ -58,29 +62,28 @@ def find_demands(template: ChatTemplate) -> Demands:
     """Render a few small conversations, which takes some milliseconds."""
     sampler = _Sampler(template)
     call = sampler.call
-    shown = call()
-    as_text = call(arguments=json.dumps(_ARGUMENTS))
-    call_ids: Literal["any", "nine", "named"] = "any"
-    if shown and not call(call_id=_LONG_ID):
-        call_ids = "nine"
-    elif _ID in shown and _NAME not in shown.partition("sample_question")[2]:
-        call_ids = "named"
-    developer = sampler.chat([("developer", "sample_rule"), ("user", "sample_question")])
+    shown = bool(call())
+    developer = sampler.chat([("developer", "sample_rule"), ("user", _QUESTION)])
     return Demands(
+        tool_list=sampler.no_tools is not None,
         text_parts=sampler.needs_parts,
         developer_role="developer" in template.words and "sample_rule" in developer,
-        arguments="text"
-        if isinstance(sampler.defaults["arguments"], str)
-        else "either"
-        if as_text == shown
-        else "object",
+        arguments=_arguments_form(sampler),
         null_content=sampler.defaults["content"] is None,
-        call_ids=call_ids,
-        result_names=bool(shown) and not call(named_result=False),
-        descriptions=bool(shown) and not call(described=False),
+        short_ids=shown and not call(call_id=_LONG_ID),
+        result_names=shown and not call(named_result=False),
+        descriptions=shown and not call(described=False),
         reasoning_or_content=bool(call(content="a")) and not call(content="a", reasoning="b"),
-        shows_tools="sample_description" in sampler.chat([("user", "a")], _FUNCTION),
+        shows_tools=_NAME in sampler.chat([("user", _QUESTION)], _FUNCTION),
     )
+
+
+def _arguments_form(sampler: "_Sampler") -> ArgumentsForm:
+    if isinstance(sampler.defaults["arguments"], str):
+        return "text"
+    varied = {"z": "é <'\"\n", "a": [1.5, None, {"b": True}]}
+    as_text = sampler.call(arguments=json.dumps(varied, ensure_ascii=False))
+    return "either" if as_text == sampler.call(arguments=varied) else "object"
 
 
 class _Sampler:
@@ -88,12 +91,15 @@ class _Sampler:
 
     def __init__(self, template: ChatTemplate) -> None:
         self._template = template
-        question = "sample_question"
+        self.no_tools: list[Any] | None = None
+        self.needs_parts = False
+        if not self.chat([("user", _QUESTION)]) and self.chat([("user", _QUESTION)], _FUNCTION):
+            self.no_tools = []
         as_string, as_parts = (
             self._render([{"role": "user", "content": content}], None)
-            for content in (question, text_parts(question))
+            for content in (_QUESTION, text_parts(_QUESTION))
         )
-        self.needs_parts = question not in as_string and question in as_parts
+        self.needs_parts = _QUESTION not in as_string and _QUESTION in as_parts
 
         forms: list[dict[str, Any]] = [
             {"arguments": arguments, "content": content}
@@ -120,14 +126,14 @@ class _Sampler:
         offered = {
             key: value for key, value in _FUNCTION.items() if described or key != "description"
         }
-        return self._render([self._message("user", "sample_question"), reply, result], offered)
+        return self._render([self._message("user", _QUESTION), reply, result], offered)
 
     def _message(self, role: str, text: str | None) -> dict[str, Any]:
         in_parts = self.needs_parts and text is not None
         return {"role": role, "content": text_parts(text or "") if in_parts else text}
 
     def _render(self, messages: list[dict[str, Any]], function: dict[str, Any] | None) -> str:
-        tools = [{"type": "function", "function": function}] if function else None
+        tools = [{"type": "function", "function": function}] if function else self.no_tools
         try:
             return self._template.render(messages, tools)
         except InvalidInputError:

@@ -36,9 +36,7 @@ class HistoryAdapter:
     def messages(self, messages: Sequence[Message]) -> list[Data]:
         """One dict for each message."""
         adapted = []
-        calls: dict[
-            str, tuple[str, str]
-        ] = {}  # The caller's id, to the template's id and the name.
+        called: dict[str, str] = {}  # The tool's name for each call's id.
         guard, demands = self._guard, self._demands
         for index, message in enumerate(messages):
             role = message.role
@@ -48,21 +46,26 @@ class HistoryAdapter:
             if message.name:
                 entry["name"] = guard.name(message.name)
             if role == "assistant":
-                self._fill_reply(entry, message, index, calls)
+                self._fill_reply(entry, message, index)
+                if demands.result_names:
+                    called.update({call.id: call.name for call in message.tool_calls})
             elif message.tool_calls or message.reasoning:
                 raise InvalidInputError(
                     f"messages[{index}] has calls or reasoning, but is not the assistant's.",
                     field=f"messages[{index}]",
                 )
             elif role == "tool":
-                self._fill_result(entry, message, calls)
+                if call_id := self._call_id(message.tool_call_id):
+                    entry["tool_call_id"] = call_id
+                if message.tool_call_id in called:
+                    entry.setdefault("name", guard.name(called[message.tool_call_id]))
             if demands.text_parts and entry["content"] is not None:
                 entry["content"] = text_parts(entry["content"])
             adapted.append(entry)
         return adapted
 
     def tools(self, tools: Sequence[Tool]) -> list[Data] | None:
-        """One dict for each tool. Templates test for None, and not for an empty list."""
+        """One dict for each tool. Most templates test for None, and not for an empty list."""
         adapted = []
         for index, tool in enumerate(tools):
             function: Data = {"name": self._guard.name(tool.name)}
@@ -71,7 +74,7 @@ class HistoryAdapter:
             schema = tool.parameters_json or _NO_PARAMETERS
             function["parameters"] = self._object(schema, f"tools[{index}].parameters_json")[0]
             adapted.append({"type": "function", "function": function})
-        return adapted or None
+        return adapted if adapted or self._demands.tool_list else None
 
     def options(self, options_json: str) -> Data:
         """The template's variables."""
@@ -83,9 +86,7 @@ class HistoryAdapter:
             )
         return options
 
-    def _fill_reply(
-        self, entry: Data, message: Message, index: int, calls: dict[str, tuple[str, str]]
-    ) -> None:
+    def _fill_reply(self, entry: Data, message: Message, index: int) -> None:
         guard = self._guard
         if message.reasoning:
             entry["reasoning"] = guard.text(message.reasoning)
@@ -96,7 +97,7 @@ class HistoryAdapter:
         if not message.tool_calls:
             return
         entry["tool_calls"] = [
-            self._call(call, f"messages[{index}].tool_calls[{position}]", calls)
+            self._call(call, f"messages[{index}].tool_calls[{position}]")
             for position, call in enumerate(message.tool_calls)
         ]
         if self._demands.reasoning_or_content and message.reasoning and message.content:
@@ -105,27 +106,15 @@ class HistoryAdapter:
         if self._demands.null_content and not entry["content"]:
             entry["content"] = None
 
-    def _call(self, call: ToolCall, field: str, calls: dict[str, tuple[str, str]]) -> Data:
-        name = self._guard.name(call.name)
-        call_id = self._call_id(call.id, name, len(calls))
-        calls[call.id] = call_id, name
+    def _call(self, call: ToolCall, field: str) -> Data:
         arguments = self._arguments(call.arguments_json or "{}", f"{field}.arguments_json")
-        adapted: Data = {"id": call_id} if call_id else {}
-        return adapted | {"type": "function", "function": {"name": name, "arguments": arguments}}
+        function = {"name": self._guard.name(call.name), "arguments": arguments}
+        identity = {"id": self._call_id(call.id)} if call.id or self._demands.short_ids else {}
+        return {**identity, "type": "function", "function": function}
 
-    def _fill_result(self, entry: Data, result: Message, calls: dict[str, tuple[str, str]]) -> None:
-        call_id, name = calls.get(result.tool_call_id) or (self._call_id(result.tool_call_id), "")
-        if call_id:
-            entry["tool_call_id"] = call_id
-        if name and self._demands.result_names:
-            entry.setdefault("name", name)
-
-    def _call_id(self, given: str, name: str = "", position: int = 0) -> str:
-        shape = self._demands.call_ids
-        if shape == "nine" and not (len(given) == 9 and given.isalnum()):
+    def _call_id(self, given: str) -> str:
+        if self._demands.short_ids and not (len(given) == 9 and given.isalnum()):
             return hashlib.sha256(given.encode()).hexdigest()[:9]
-        if shape == "named" and name and not given.startswith(f"functions.{name}:"):
-            return f"functions.{name}:{position}"
         return self._guard.text(given)
 
     def _arguments(self, arguments_json: str, field: str) -> Data | str:

@@ -126,7 +126,7 @@ class TokenizerService:
         ):
             return tokenizer
         raise NotFoundError(
-            f"No tokenizer {name[:200]!r} is loaded. This server has {', '.join(self._tokenizers)}.",
+            f"No tokenizer {name[:200]!r} is loaded, only {', '.join(self._tokenizers)}.",
             reason="TOKENIZER_NOT_FOUND",
             field="tokenizer",
         )

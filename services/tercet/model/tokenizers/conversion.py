@@ -16,6 +16,7 @@ from tercet.model.tokenizers.table import TokenTable, build_table
 
 _TABLE, _SPEC = "table", "spec"
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
+_to_json = json.JSONEncoder(ensure_ascii=False, check_circular=False).encode
 
 
 class Conversion:
@@ -59,9 +60,9 @@ class Conversion:
         with blaming_file(self._files.name):
             spec = self._files.convert()
             table = build_table(spec)
-        token_texts = [token.decode("latin-1") for token in table.token_bytes]
-        parts = {_SPEC: spec, _TABLE: vars(table) | {"token_bytes": token_texts}}
-        return {part: json.dumps(value).encode() for part, value in parts.items()}
+            token_texts = [token.decode("latin-1") for token in table.token_bytes]
+            parts = {_SPEC: spec, _TABLE: vars(table) | {"token_bytes": token_texts}}
+            return {part: _to_json(value).encode() for part, value in parts.items()}
 
 
 @contextmanager

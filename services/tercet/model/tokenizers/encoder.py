@@ -4,7 +4,7 @@ import re
 import secrets
 from collections.abc import Collection
 from functools import partial
-from os.path import commonprefix
+from itertools import takewhile
 
 from tokenizers import (
     AddedToken,
@@ -47,7 +47,7 @@ class Encoder:
     """A compiled tokenizer. It is immutable, and releases the GIL while it works."""
 
     def __init__(self, spec_json: str, markers: Collection[Spec]) -> None:
-        """`markers` are the added tokens, as the spec lists them, that plain text must not yield."""
+        """`markers` are those of the spec's added tokens that plain text must not yield."""
         tokenizer = Tokenizer.from_str(spec_json)
         tokenizer.add_special_tokens([_matched_before_normalizing(token) for token in markers])
         steps: list[normalizers.Normalizer] = [normalizers.Replace(GUARD, "")]
@@ -70,8 +70,8 @@ class Encoder:
             tokenizer.pre_tokenizer = pre_tokenizers.Sequence(splits)
             self._compiled = tokenizer.compile()
 
-        around = compiled.encode("").ids
-        self.ids_before = commonprefix([around, compiled.encode("a").ids])
+        pairs = zip(compiled.encode("").ids, compiled.encode("a").ids, strict=False)
+        self.ids_before = [each for each, _ in takewhile(lambda pair: pair[0] == pair[1], pairs)]
         """What the model expects ahead of a text, which is BOS or nothing."""
 
     def encode(

@@ -50,8 +50,14 @@ def added_token(token_id: int, content: str, *, special: bool = False, **flags: 
     return {"id": token_id, "content": content, "special": special, **defaults, **flags}
 
 
-def split_on(*patterns: str, behavior: str = "Isolated") -> Spec:
+def regex(pattern: str) -> Spec:
+    """A regular expression, in the dialect that tiktoken's are written in."""
+    return {"Regex": {"pattern": pattern, "syntax": "fancy_regex"}}
+
+
+def split_on(*patterns: str) -> Spec:
     """A pre-tokenizer that applies each regular expression in turn."""
-    regexes = ({"Regex": {"pattern": pattern, "syntax": "fancy_regex"}} for pattern in patterns)
-    splits = [{"type": "Split", "pattern": regex, "behavior": behavior} for regex in regexes]
+    splits = [
+        {"type": "Split", "pattern": regex(each), "behavior": "Isolated"} for each in patterns
+    ]
     return {"type": "Sequence", "pretokenizers": splits}

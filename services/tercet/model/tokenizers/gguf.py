@@ -7,6 +7,7 @@ from collections.abc import Callable
 from enum import IntEnum
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from tercet.errors import SetupError, check_limit
 from tercet.model.gguf import Metadata, read_gguf
@@ -17,6 +18,7 @@ from tercet.model.tokenizers.files import (
     TokenizerFiles,
     added_token,
     new_spec,
+    regex,
     split_on,
 )
 from tercet.model.tokenizers.splitting import find_splitting
@@ -32,6 +34,10 @@ _ID_KEYS = {
     "sep_token": ("seperator_token_id",),  # The format's own spelling.
     "pad_token": ("padding_token_id",),
     "mask_token": ("mask_token_id",),
+}
+_TEMPLATE_KEYS = {
+    "default": "tokenizer.chat_template",
+    "tool_use": "tokenizer.chat_template.tool_use",
 }
 _DEFAULT_IDS = {
     "llama": {"unk_token": 0, "bos_token": 1, "eos_token": 2},
@@ -58,9 +64,8 @@ def read_gguf_tokenizer(path: Path) -> TokenizerFiles:
         )
     named_ids = dict(_DEFAULT_IDS.get(kind, {}))
     for name, keys in _ID_KEYS.items():
-        named_ids |= {name: token_id for token_id in _ids(metadata, *keys)[:1]}
-    template_keys = {"default": "tokenizer.chat_template"}
-    template_keys["tool_use"] = "tokenizer.chat_template.tool_use"
+        if ids := _ids(metadata, *keys):
+            named_ids[name] = ids[0]
     return TokenizerFiles(
         name=str(path),
         digest=metadata.digest(_PREFIX, "general.name", "general.architecture"),
@@ -69,7 +74,7 @@ def read_gguf_tokenizer(path: Path) -> TokenizerFiles:
         eos_ids=_ids(metadata, "eot_token_id", "eom_token_id"),
         chat_templates={
             name: metadata.require(key, str)
-            for name, key in template_keys.items()
+            for name, key in _TEMPLATE_KEYS.items()
             if key in metadata
         },
     )
@@ -114,10 +119,8 @@ class _Tokens:
             raise SetupError(f"{self.metadata.path} lists a token twice.")
         return ids
 
-    def merges(self) -> list[tuple[str, str]]:
-        # A part may itself begin with a space, so the search starts at the second character.
-        merges = self.metadata.require_list(_PREFIX + "merges", str)
-        return [(merge[: (at := merge.find(" ", 1))], merge[at + 1 :]) for merge in merges]
+    def merges(self) -> list[str]:
+        return self.metadata.require_list(_PREFIX + "merges", str)
 
     def spec(self, model: Spec, *, bos: bool, end: str | None = None, **components: Spec) -> Spec:
         """The whole tokenizer. `bos` and the token named `end` are the kind's defaults."""
@@ -201,7 +204,7 @@ def _gemma_bpe(tokens: _Tokens) -> Spec:
     return _with_word_starts(tokens, tokens.merges(), tokens.flag("add_space_prefix", False))
 
 
-def _with_word_starts(tokens: _Tokens, merges: list[tuple[str, str]], prefix: bool) -> Spec:
+def _with_word_starts(tokens: _Tokens, merges: list[Any], prefix: bool) -> Spec:
     model = {"type": "BPE", "vocab": tokens.ids(), "merges": merges, "byte_fallback": True}
     if "unk_token" in tokens.named_ids:
         model["unk_token"] = tokens.texts[tokens.unknown_id()]
@@ -261,7 +264,7 @@ def _unigram(tokens: _Tokens) -> Spec:
         encoded = base64.b64encode(charsmap).decode()
         steps.append({"type": "Precompiled", "precompiled_charsmap": encoded})
     if tokens.flag("remove_extra_whitespaces", False):
-        steps += [_replace({"Regex": " {2,}"}, " "), _replace({"Regex": r"\A | \z"}, "")]
+        steps += [_replace(regex(" {2,}"), " "), _replace(regex(r"\A | \z"), "")]
     prepend = "always" if tokens.flag("add_space_prefix", False) else "never"
     metaspace = {"type": "Metaspace", "replacement": WORD_START}
     return tokens.spec(
