@@ -12,6 +12,7 @@ import secrets
 import shutil
 import subprocess
 import sys
+from itertools import dropwhile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -124,16 +125,15 @@ def greeting_ids(stack: Stack, key: str) -> list[int]:
 
 
 def was_cancelled_in_time(logs: list[dict[str, str]]) -> bool:
-    """Whether the cancelled stream ended at the engine while the tour still had a step to take.
+    """Whether the last stream ended at the engine before the next step's deadline passed.
 
     A program's exit ends its calls too, so a later cancellation would prove nothing.
     """
     calls = [log for log in logs if log["event"] == "call"]
-    streams = [call for call in calls if call["method"].endswith("StreamChat")]
-    for call in calls:
-        if call["method"].endswith("Generate") and call["code"] != "OK":
-            own_call = bool(streams) and call["request_id"] == streams[-1]["request_id"]
-            return own_call and call["code"] == "CANCELLED"
+    streams = [call["request_id"] for call in calls if call["method"] == "ChatService/StreamChat"]
+    for call in dropwhile(lambda call: call["request_id"] not in streams[-1:], calls):
+        if call["method"] in ("InferenceService/Generate", "ChatService/Chat"):
+            return (call["request_id"], call["code"]) == (streams[-1], "CANCELLED")
     return False
 
 

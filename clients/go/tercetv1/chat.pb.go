@@ -24,7 +24,7 @@ const (
 // What chats and completions have in common.
 type GenerationOptions struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The most tokens to generate. Unset means until the context window is full.
+	// The most tokens to generate. Unset means until the context window is full; 0 only scores the prompt.
 	MaxTokens *int32 `protobuf:"varint,1,opt,name=max_tokens,json=maxTokens,proto3,oneof" json:"max_tokens,omitempty"`
 	// How each token is chosen.
 	Sampling *Sampling `protobuf:"bytes,2,opt,name=sampling,proto3" json:"sampling,omitempty"`
@@ -39,7 +39,9 @@ type GenerationOptions struct {
 	// Requests share cached prefixes only when their salts, and their API keys, are equal.
 	CacheSalt string `protobuf:"bytes,7,opt,name=cache_salt,json=cacheSalt,proto3" json:"cache_salt,omitempty"`
 	// Go on past the model's own end tokens. Not with tools or a constraint.
-	IgnoreEos     bool `protobuf:"varint,8,opt,name=ignore_eos,json=ignoreEos,proto3" json:"ignore_eos,omitempty"`
+	IgnoreEos bool `protobuf:"varint,8,opt,name=ignore_eos,json=ignoreEos,proto3" json:"ignore_eos,omitempty"`
+	// Tokens that end the output, besides the model's own.
+	StopIds       []int32 `protobuf:"varint,9,rep,packed,name=stop_ids,json=stopIds,proto3" json:"stop_ids,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -128,6 +130,13 @@ func (x *GenerationOptions) GetIgnoreEos() bool {
 		return x.IgnoreEos
 	}
 	return false
+}
+
+func (x *GenerationOptions) GetStopIds() []int32 {
+	if x != nil {
+		return x.StopIds
+	}
+	return nil
 }
 
 // What a request cost, in tokens.
@@ -276,7 +285,7 @@ type Finish struct {
 	Usage *Usage `protobuf:"bytes,2,opt,name=usage,proto3" json:"usage,omitempty"`
 	// The stop string that ended it, if one did.
 	StopString string `protobuf:"bytes,3,opt,name=stop_string,json=stopString,proto3" json:"stop_string,omitempty"`
-	// The parts of tools' schemas that were not enforced, one sentence each.
+	// What about the tools could not be honoured, such as a schema keyword; one sentence each.
 	Unenforced    []string `protobuf:"bytes,4,rep,name=unenforced,proto3" json:"unenforced,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -645,8 +654,10 @@ type CompleteRequest struct {
 	Options *GenerationOptions `protobuf:"bytes,4,opt,name=options,proto3" json:"options,omitempty"`
 	// When set, report the logprob of each prompt token but the first, and this many alternatives.
 	PromptLogprobCount *int32 `protobuf:"varint,5,opt,name=prompt_logprob_count,json=promptLogprobCount,proto3,oneof" json:"prompt_logprob_count,omitempty"`
-	unknownFields      protoimpl.UnknownFields
-	sizeCache          protoimpl.SizeCache
+	// Whether to add to a text the tokens that the model expects around it, such as BOS. True when unset.
+	AddSpecialTokens *bool `protobuf:"varint,6,opt,name=add_special_tokens,json=addSpecialTokens,proto3,oneof" json:"add_special_tokens,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *CompleteRequest) Reset() {
@@ -712,6 +723,13 @@ func (x *CompleteRequest) GetPromptLogprobCount() int32 {
 		return *x.PromptLogprobCount
 	}
 	return 0
+}
+
+func (x *CompleteRequest) GetAddSpecialTokens() bool {
+	if x != nil && x.AddSpecialTokens != nil {
+		return *x.AddSpecialTokens
+	}
+	return false
 }
 
 // A whole continuation.
@@ -910,7 +928,7 @@ var File_tercet_v1_chat_proto protoreflect.FileDescriptor
 
 const file_tercet_v1_chat_proto_rawDesc = "" +
 	"\n" +
-	"\x14tercet/v1/chat.proto\x12\ttercet.v1\x1a\x16tercet/v1/common.proto\"\xf2\x02\n" +
+	"\x14tercet/v1/chat.proto\x12\ttercet.v1\x1a\x16tercet/v1/common.proto\"\x8d\x03\n" +
 	"\x11GenerationOptions\x12\"\n" +
 	"\n" +
 	"max_tokens\x18\x01 \x01(\x05H\x00R\tmaxTokens\x88\x01\x01\x12/\n" +
@@ -924,7 +942,8 @@ const file_tercet_v1_chat_proto_rawDesc = "" +
 	"\n" +
 	"cache_salt\x18\a \x01(\tR\tcacheSalt\x12\x1d\n" +
 	"\n" +
-	"ignore_eos\x18\b \x01(\bR\tignoreEosB\r\n" +
+	"ignore_eos\x18\b \x01(\bR\tignoreEos\x12\x19\n" +
+	"\bstop_ids\x18\t \x03(\x05R\astopIdsB\r\n" +
 	"\v_max_tokensB\x10\n" +
 	"\x0e_logprob_count\"\xc5\x01\n" +
 	"\x05Usage\x12,\n" +
@@ -965,15 +984,17 @@ const file_tercet_v1_chat_proto_rawDesc = "" +
 	"\x12StreamChatResponse\x12(\n" +
 	"\x06events\x18\x01 \x03(\v2\x10.tercet.v1.EventR\x06events\x12/\n" +
 	"\x06tokens\x18\x02 \x01(\v2\x17.tercet.v1.OutputTokensR\x06tokens\x12)\n" +
-	"\x06finish\x18\x03 \x01(\v2\x11.tercet.v1.FinishR\x06finish\"\xe6\x01\n" +
+	"\x06finish\x18\x03 \x01(\v2\x11.tercet.v1.FinishR\x06finish\"\xb0\x02\n" +
 	"\x0fCompleteRequest\x12\x14\n" +
 	"\x05model\x18\x01 \x01(\tR\x05model\x12\x16\n" +
 	"\x06prompt\x18\x02 \x01(\tR\x06prompt\x12\x1d\n" +
 	"\n" +
 	"prompt_ids\x18\x03 \x03(\x05R\tpromptIds\x126\n" +
 	"\aoptions\x18\x04 \x01(\v2\x1c.tercet.v1.GenerationOptionsR\aoptions\x125\n" +
-	"\x14prompt_logprob_count\x18\x05 \x01(\x05H\x00R\x12promptLogprobCount\x88\x01\x01B\x17\n" +
-	"\x15_prompt_logprob_count\"\xc8\x01\n" +
+	"\x14prompt_logprob_count\x18\x05 \x01(\x05H\x00R\x12promptLogprobCount\x88\x01\x01\x121\n" +
+	"\x12add_special_tokens\x18\x06 \x01(\bH\x01R\x10addSpecialTokens\x88\x01\x01B\x17\n" +
+	"\x15_prompt_logprob_countB\x15\n" +
+	"\x13_add_special_tokens\"\xc8\x01\n" +
 	"\x10CompleteResponse\x12\x12\n" +
 	"\x04text\x18\x01 \x01(\tR\x04text\x12/\n" +
 	"\x06tokens\x18\x02 \x01(\v2\x17.tercet.v1.OutputTokensR\x06tokens\x12D\n" +

@@ -591,7 +591,9 @@ type RenderChatResponse struct {
 	// A hash of the chat template, equal in every service that loaded the same one.
 	TemplateFingerprint string `protobuf:"bytes,4,opt,name=template_fingerprint,json=templateFingerprint,proto3" json:"template_fingerprint,omitempty"`
 	// The whole prompt, when asked for.
-	Text          string `protobuf:"bytes,5,opt,name=text,proto3" json:"text,omitempty"`
+	Text string `protobuf:"bytes,5,opt,name=text,proto3" json:"text,omitempty"`
+	// Tools were offered, but the template has no place for them, so the model will not see them.
+	ToolsOmitted  bool `protobuf:"varint,6,opt,name=tools_omitted,json=toolsOmitted,proto3" json:"tools_omitted,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -659,6 +661,13 @@ func (x *RenderChatResponse) GetText() string {
 		return x.Text
 	}
 	return ""
+}
+
+func (x *RenderChatResponse) GetToolsOmitted() bool {
+	if x != nil {
+		return x.ToolsOmitted
+	}
+	return false
 }
 
 // More ids to decode.
@@ -1011,14 +1020,15 @@ const file_tercet_v1_tokenizer_proto_rawDesc = "" +
 	"\x15continue_last_message\x18\x05 \x01(\bR\x13continueLastMessage\x127\n" +
 	"\x15add_generation_prompt\x18\x06 \x01(\bH\x00R\x13addGenerationPrompt\x88\x01\x01\x12!\n" +
 	"\finclude_text\x18\a \x01(\bR\vincludeTextB\x18\n" +
-	"\x16_add_generation_prompt\"\xc5\x01\n" +
+	"\x16_add_generation_prompt\"\xea\x01\n" +
 	"\x12RenderChatResponse\x12\x10\n" +
 	"\x03ids\x18\x01 \x03(\x05R\x03ids\x12\x1f\n" +
 	"\vprompt_tail\x18\x02 \x01(\tR\n" +
 	"promptTail\x125\n" +
 	"\x16vocabulary_fingerprint\x18\x03 \x01(\tR\x15vocabularyFingerprint\x121\n" +
 	"\x14template_fingerprint\x18\x04 \x01(\tR\x13templateFingerprint\x12\x12\n" +
-	"\x04text\x18\x05 \x01(\tR\x04text\"f\n" +
+	"\x04text\x18\x05 \x01(\tR\x04text\x12#\n" +
+	"\rtools_omitted\x18\x06 \x01(\bR\ftoolsOmitted\"f\n" +
 	"\x13DecodeStreamRequest\x12\x1c\n" +
 	"\ttokenizer\x18\x01 \x01(\tR\ttokenizer\x12\x1f\n" +
 	"\vcontext_ids\x18\x02 \x03(\x05R\n" +

@@ -11,7 +11,7 @@ import java.util.concurrent.TimeUnit;
 import tercet.Tercet;
 import tercet.v1.*;
 
-/** A tour of Tercet from Java. Start {@code tercet serve}, then {@code mvn test-compile exec:java}. */
+/** A tour of Tercet. Start {@code tercet serve}, then {@code mvn test-compile exec:java}. */
 public final class Tour {
   private static final Tool WEATHER_TOOL =
       Tool.newBuilder()
@@ -19,7 +19,8 @@ public final class Tour {
           .setDescription("Get the current weather in a city.")
           .setParametersJson(
               """
-              {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}""")
+              {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
+              """)
           .build();
 
   private final ChatServiceGrpc.ChatServiceBlockingStub chat =
@@ -142,7 +143,8 @@ public final class Tour {
   private void cancel() {
     var request = StreamChatRequest.newBuilder().setRequest(endless()).build();
     try (var context = Context.current().withCancellation()) {
-      context.run(() -> chat.streamChat(request).forEachRemaining(response -> context.cancel(null)));
+      context.run(
+          () -> chat.streamChat(request).forEachRemaining(response -> context.cancel(null)));
     } catch (StatusRuntimeException error) {
       System.out.println("cancel: " + error.getStatus().getCode());
     }

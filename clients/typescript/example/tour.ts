@@ -21,7 +21,11 @@ const { env, stdout } = process;
 const options = { apiKey: env.TERCET_API_KEY };
 const url = (address: string) => `http://${address}`;
 const chat = connect(ChatService, url(env.TERCET_GATEWAY_ADDRESS ?? "localhost:50051"), options);
-const tokenizer = connect(TokenizerService, url(env.TERCET_TOKENIZER_ADDRESS ?? "localhost:50052"), options);
+const tokenizer = connect(
+  TokenizerService,
+  url(env.TERCET_TOKENIZER_ADDRESS ?? "localhost:50052"),
+  options,
+);
 const parser = connect(ParserService, url(env.TERCET_PARSER_ADDRESS ?? "localhost:50054"), options);
 
 function ask(question: string, options: MessageInitShape<typeof GenerationOptionsSchema> = {}) {
@@ -44,7 +48,9 @@ const weatherTool = create(ToolSchema, {
 
 async function streamAChat() {
   stdout.write("stream: ");
-  for await (const { events } of chat.streamChat({ request: ask("What is the capital of France?") })) {
+  for await (const { events } of chat.streamChat({
+    request: ask("What is the capital of France?"),
+  })) {
     for (const { kind } of events) {
       if (kind.case === "content") stdout.write(kind.value);
     }
@@ -60,7 +66,9 @@ async function runAToolLoop() {
     for (const call of reply.toolCalls) {
       console.log("call:", call.name, call.argumentsJson);
       const content = JSON.stringify({ celsius: 17, city: JSON.parse(call.argumentsJson).city });
-      request.messages.push(create(MessageSchema, { role: Role.TOOL, toolCallId: call.id, content }));
+      request.messages.push(
+        create(MessageSchema, { role: Role.TOOL, toolCallId: call.id, content }),
+      );
     }
     reply = (await chat.chat(request)).message!;
   }
@@ -92,7 +100,9 @@ async function tokenize() {
 async function parse() {
   const { message } = await parser.parse({
     context: { tools: [weatherTool] },
-    output: { text: '<tool_call>{"name": "get_weather", "arguments": {"city": "Lima"}}</tool_call>' },
+    output: {
+      text: '<tool_call>{"name": "get_weather", "arguments": {"city": "Lima"}}</tool_call>',
+    },
   });
   for (const call of message!.toolCalls) console.log("parsed:", call.name, call.argumentsJson);
 }

@@ -9,6 +9,7 @@ export { BadRequestSchema, ErrorInfoSchema } from "./generated/error_details_pb.
 export * from "./generated/tercet/v1/chat_pb.js";
 export * from "./generated/tercet/v1/common_pb.js";
 export * from "./generated/tercet/v1/inference_pb.js";
+export * from "./generated/tercet/v1/metrics_pb.js";
 export * from "./generated/tercet/v1/parser_pb.js";
 export * from "./generated/tercet/v1/tokenizer_pb.js";
 

@@ -1,5 +1,6 @@
 """`tercet chat`: talk to a running stack."""
 
+import os
 import re
 import sys
 from pathlib import Path
@@ -22,12 +23,24 @@ def _file(text: str) -> Any:
     return typer.Option(help=text, exists=True, dir_okay=False)
 
 
+def _text(argument: str | None) -> str | None:
+    """Arguments are UTF-8 like everything else, whatever the locale says."""
+    try:
+        return argument and os.fsencode(argument).decode()
+    except UnicodeDecodeError as error:
+        raise typer.BadParameter(f"it is not UTF-8: {error}.") from None
+
+
 def command(
     prompt: Annotated[
         str | None,
-        typer.Argument(metavar="PROMPT", help="Answer this and exit. Piped input follows it."),
+        typer.Argument(
+            metavar="PROMPT", help="Answer this and exit. Piped input follows it.", callback=_text
+        ),
     ] = None,
-    system: Annotated[str | None, typer.Option(help="Instructions for the model.")] = None,
+    system: Annotated[
+        str | None, typer.Option(help="Instructions for the model.", callback=_text)
+    ] = None,
     tools: Annotated[Path | None, _file("A JSON array of tools, in OpenAI's form.")] = None,
     schema: Annotated[Path | None, _file("A JSON Schema that binds each answer.")] = None,
     temperature: Annotated[
@@ -59,14 +72,18 @@ def command(
     from tercet.client import Client, ServiceError
 
     credentials = grpc.ssl_channel_credentials(tls_ca.read_bytes()) if tls_ca else None
+    try:
+        client = Client(gateway_address, api_key=api_key, credentials=credentials)
+    except ValueError as error:
+        raise InvalidInputError(str(error)) from None
     session = Session(
-        Client(gateway_address, api_key=api_key, credentials=credentials),
+        client,
         system=system,
         tools=_read_tools(tools) if tools else [],
         schema=_read_schema(schema) if schema else None,
         options={"temperature": temperature, "seed": seed, "max_tokens": max_tokens},
     )
-    with session.client:
+    with client:
         if prompt is None and sys.stdin.isatty():
             session.converse()
             return

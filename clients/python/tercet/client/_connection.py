@@ -12,4 +12,6 @@ def gateway_address(address: str | None) -> str:
 def key_metadata(api_key: str | None = None) -> tuple[tuple[str, str], ...]:
     """The `metadata=` that gives a stub's call this key, or else the one in TERCET_API_KEY."""
     keys = (api_key or os.environ.get("TERCET_API_KEY", "")).split()  # a server may list several
+    if not all(key.isascii() and key.isprintable() for key in keys):
+        raise ValueError("An API key must be printable ASCII.")
     return (("authorization", f"Bearer {keys[0]}"),) if keys else ()

@@ -7,14 +7,14 @@ export const EXAMPLES = [
     text: "What is the weather in Oslo, in celsius?",
     tools: `[{
   "name": "get_weather",
-  "description": "Get the current weather in a city.",
+  "description": "Current weather",
   "parameters": {
     "type": "object",
     "properties": {
       "city": {"type": "string"},
-      "unit": {
-        "enum": ["celsius", "fahrenheit"]
-      }
+      "unit": {"enum": [
+        "celsius", "fahrenheit"
+      ]}
     },
     "required": ["city", "unit"]
   },

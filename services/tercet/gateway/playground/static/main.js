@@ -31,6 +31,7 @@ async function exchange(text) {
       await fill(reply, messages, signal);
       messages.push(reply.message);
       if (!reply.message.tool_calls?.length) break;
+      draft.placeholder = "Give the tool's result above, or stop";
       messages.push(...(await Promise.race([reply.askForResults(), stopped])));
     }
     history = messages;
@@ -91,6 +92,7 @@ function setUnderWay(controller) {
   underWay = controller;
   byId("send").hidden = Boolean(controller);
   byId("stop").hidden = !controller;
+  draft.placeholder = "Message the model";
   if (!controller && document.activeElement === document.body) draft.focus();
 }
 

@@ -17,12 +17,14 @@ public final class Tercet {
   /** Returns an interceptor that sends {@code key} with every call. */
   public static ClientInterceptor apiKey(String key) {
     var headers = new Metadata();
-    headers.put(Metadata.Key.of("authorization", Metadata.ASCII_STRING_MARSHALLER), "Bearer " + key);
+    var authorization = Metadata.Key.of("authorization", Metadata.ASCII_STRING_MARSHALLER);
+    headers.put(authorization, "Bearer " + key);
     return MetadataUtils.newAttachHeadersInterceptor(headers);
   }
 
   /** Finds a detail of a failed call, such as its {@code ErrorInfo} or {@code BadRequest}. */
-  public static <T extends Message> Optional<T> detail(StatusRuntimeException error, Class<T> type) {
+  public static <T extends Message> Optional<T> detail(
+      StatusRuntimeException error, Class<T> type) {
     var status = StatusProto.fromStatusAndTrailers(error.getStatus(), error.getTrailers());
     try {
       for (Any detail : status.getDetailsList()) {
