@@ -106,6 +106,7 @@ def test_shards_must_be_present_and_inside_the_folder(tmp_path):
         ("granite4", {"layer_types": ["mamba", "attention"]}, r"layer_types\.0 is 'mamba'"),
         ("granite4", {"num_local_experts": 64}, "num_local_experts is 64"),
         ("gemma3", {"use_bidirectional_attention": True}, "use_bidirectional_attention is True"),
+        ("gemma3", {"hidden_size": 10**400}, "too large"),
         ("gpt2", {"scale_attn_by_inverse_layer_idx": True}, "scale_attn_by_inverse_layer_idx"),
         ("phi3", {"partial_rotary_factor": 1.0}, "12 factors for 16 frequencies"),
     ],

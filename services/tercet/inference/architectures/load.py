@@ -96,7 +96,7 @@ def _describe(model: str, config: Mapping[str, Any], context_tokens: int | None)
         )
     try:
         return FAMILIES[model_type].model_validate(config).describe(context_tokens)
-    except ValueError as error:
+    except (ValueError, OverflowError) as error:
         raise SetupError(
             f"Tercet cannot build {model} as {model_type}: {_first_problem(error)}.",
             reason="UNSUPPORTED_ARCHITECTURE",
@@ -104,7 +104,7 @@ def _describe(model: str, config: Mapping[str, Any], context_tokens: int | None)
         ) from error
 
 
-def _first_problem(error: ValueError) -> str:
+def _first_problem(error: Exception) -> str:
     if not isinstance(error, ValidationError):
         return str(error)
     problem = error.errors()[0]
