@@ -3,15 +3,16 @@
 import inspect
 from collections.abc import Callable
 from contextlib import aclosing
+from functools import partial
 from typing import Any
 
 import grpc
 from google.protobuf.descriptor import MethodDescriptor, ServiceDescriptor
-from google.protobuf.message import DecodeError, Message
 from google.protobuf.message_factory import GetMessageClass
 
-from tercet.errors import InvalidInputError, TercetError
+from tercet.errors import TercetError
 from tercet.rpc.calls import REQUEST_ID_HEADER, Calls, request_id_from
+from tercet.rpc.messages import parse_message
 from tercet.rpc.status import to_status
 
 Context = grpc.aio.ServicerContext[Any, Any]
@@ -40,15 +41,9 @@ def headers_of(context: Context) -> dict[str, str]:
 
 def _handler(method: MethodDescriptor, servicer: Callable[[], object], calls: Calls) -> Any:
     label = f"{method.containing_service.name}/{method.name}"
-    request_class = GetMessageClass(method.input_type)
-
     # Parsed here and not by gRPC, so that only admitted calls cost the work, and bad bytes are
     # bad input like any other.
-    def parse(data: bytes) -> Message:
-        try:
-            return request_class.FromString(data)
-        except DecodeError as error:
-            raise InvalidInputError(f"{error}.") from None
+    parse = partial(parse_message, GetMessageClass(method.input_type))
 
     async def handle(sent: Any, context: Context) -> object:
         headers = headers_of(context)
