@@ -2,18 +2,21 @@
 
     python -m benchmarks.stack [--streams 200] [--rate 100] [--seconds 5]
 
-First-token time is measured on an idle stack whose engine answers at once, beside that engine
-called directly. Under load, lag runs from when the engine had a token to when the client has it,
-for the oldest token of each message, so it includes the time for which the engine gathers tokens.
+First-token time is measured on an idle stack, beside the same engine called directly: once with a
+short prefill, which hides the opening of the later streams, and once with none. Under load, lag
+runs from when the engine is due to send a message until the client has its text. A token has waited
+up to --gather seconds in the engine before that, as it does in the real one.
 """
 
 import argparse
 import asyncio
 import json
+import math
 import statistics
 import time
 from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
+from functools import partial
 
 import aiohttp
 import grpc
@@ -30,9 +33,10 @@ from tests.scripted_stack import ScriptedStack, start_scripted_stack
 
 # One token and one space each, so that a client can count tokens in text.
 WORDS = [" the", " tide", " comes", " in", " twice", " a", " day", " and", " goes", " out"]
-RAMP_SECONDS = 1.5
+RAMP_SECONDS = 1.2
+PREFILL_SECONDS = 0.01
 
-Ask = Callable[..., AsyncIterator[str]]
+Ask = Callable[[str], AsyncIterator[str]]
 
 
 @dataclass
@@ -42,6 +46,15 @@ class Clients:
     session: aiohttp.ClientSession
     chat: ChatServiceStub
     engine: InferenceServiceStub
+
+    def ways(self) -> dict[str, Ask]:
+        """With a tool on offer, the parser must read every message and builds a grammar."""
+        return {
+            "gRPC": self.grpc,
+            "HTTP": self.http,
+            "gRPC with a tool": partial(self.grpc, tools=True),
+            "HTTP with a tool": partial(self.http, tools=True),
+        }
 
     async def http(self, prompt: str, tools: bool = False) -> AsyncIterator[str]:
         body = {"messages": [{"role": "user", "content": prompt}], "stream": True}
@@ -78,35 +91,30 @@ async def first_token_seconds(reply: AsyncIterator[str]) -> float:
     return seconds
 
 
-async def measure_first_token(clients: Clients, rounds: int) -> None:
-    prompt = Script(WORDS[:2], tokens_per_second=300, gather_seconds=0).as_prompt()
+async def measure_first_token(clients: Clients, rounds: int, prefill_seconds: float) -> None:
+    pace = {"tokens_per_second": 200, "gather_seconds": 0, "prefill_seconds": prefill_seconds}
+    prompt = Script(WORDS[:2], **pace).as_prompt()
     async with clients.session.post("/tokenize", json={"prompt": prompt}) as response:
         ids = (await response.json())["tokens"]
-    ways = {
-        "engine": lambda: clients.direct(ids),
-        "gRPC": lambda: clients.grpc(prompt),
-        "HTTP": lambda: clients.http(prompt),
-        "gRPC with a tool": lambda: clients.grpc(prompt, tools=True),
-        "HTTP with a tool": lambda: clients.http(prompt, tools=True),
-    }
+    ways = {"engine": lambda _: clients.direct(ids), **clients.ways()}
     samples: dict[str, list[float]] = {name: [] for name in ways}
     for _ in range(rounds):
         for name, way in ways.items():
-            samples[name].append(await first_token_seconds(way()))
+            samples[name].append(await first_token_seconds(way(prompt)))
             await asyncio.sleep(0.003)
     medians = {name: statistics.median(seconds) * 1000 for name, seconds in samples.items()}
     engine = medians.pop("engine")
-    print(f"first token, engine alone: {engine:.2f} ms (median of {rounds})")
-    for name, median in medians.items():
-        print(f"first token, {name}: {median - engine:+.2f} ms")
+    added = ", ".join(f"{name} {median - engine:+.1f}" for name, median in medians.items())
+    print(f"first token in ms, median of {rounds}: engine alone {engine:.1f}; {added}")
 
 
 async def follow(ask: Ask, script: Script, lags: list[tuple[float, float]]) -> int:
-    """Read one paced reply, noting for each message when its oldest token was due, and its lag."""
+    """Read one paced reply, noting for each message when it was due to be sent, and its lag."""
     assert script.start_at and script.tokens_per_second
     count = 0
     async for text in ask(script.as_prompt()):
         due = script.start_at + count / script.tokens_per_second
+        due = math.ceil(due / script.gather_seconds) * script.gather_seconds
         lags.append((due, time.time() - due))
         count += text.count(" ")
     return count
@@ -120,7 +128,7 @@ async def measure_load(name: str, ask: Ask, stack: ScriptedStack, args: argparse
     def cpu_seconds() -> dict[str, float]:
         return {key: sum(process.cpu_times()[:2]) for key, process in processes.items()}
 
-    repeat = round((args.seconds + 2 * RAMP_SECONDS) * args.rate / len(WORDS))
+    repeat = round((args.seconds + 1.5 * RAMP_SECONDS) * args.rate / len(WORDS))
     lags: list[tuple[float, float]] = []
     replies = []
     for _ in range(args.streams):
@@ -133,8 +141,7 @@ async def measure_load(name: str, ask: Ask, stack: ScriptedStack, args: argparse
     await asyncio.sleep(args.seconds)
     ended, after = time.time(), cpu_seconds()
 
-    # A leading space is not part of the answer.
-    assert min(await asyncio.gather(*replies)) >= repeat * len(WORDS) - 1, "tokens were lost"
+    assert set(await asyncio.gather(*replies)) == {repeat * len(WORDS)}, "tokens were lost"
     steady = [lag * 1000 for due, lag in lags if began <= due < ended]
     cuts = statistics.quantiles(steady, n=100)
     loads = (f"{key} {(after[key] - before[key]) / (ended - began):.0%}" for key in processes)
@@ -152,9 +159,10 @@ async def measure(stack: ScriptedStack, args: argparse.Namespace) -> None:
         grpc.aio.insecure_channel(stack.addresses["inference"]) as engine,
     ):
         clients = Clients(session, ChatServiceStub(gateway), InferenceServiceStub(engine))
-        await measure_first_token(clients, args.rounds)
-        await measure_load("HTTP", clients.http, stack, args)
-        await measure_load("gRPC", clients.grpc, stack, args)
+        for prefill_seconds in (PREFILL_SECONDS, 0) if args.rounds else ():
+            await measure_first_token(clients, args.rounds, prefill_seconds)
+        for name, ask in clients.ways().items() if args.streams else ():
+            await measure_load(name, ask, stack, args)
 
 
 def main() -> None:
@@ -162,7 +170,7 @@ def main() -> None:
     parser.add_argument("--model", default=DEFAULT_MODEL)
     parser.add_argument("--streams", type=int, default=200)
     parser.add_argument("--rate", type=int, default=100, help="tokens a second in each stream")
-    parser.add_argument("--gather", type=float, default=0.05, help="the engine's gathering time")
+    parser.add_argument("--gather", type=float, default=0.08, help="the engine's gathering time")
     parser.add_argument("--seconds", type=float, default=5)
     parser.add_argument("--rounds", type=int, default=60, help="first-token samples of each kind")
     args = parser.parse_args()

@@ -20,7 +20,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:deprecated")
 )
 def test_any_chunking_ends_at_the_stop_that_is_complete_first(chunks, stops):
     text = "".join(chunks)
-    expected = (text, "", 0)
+    expected = (text, "", len(text))
     for end in range(len(text), 0, -1):
         if ending_here := [stop for stop in stops if text[:end].endswith(stop)]:
             stop = max(ending_here, key=len)
@@ -34,7 +34,7 @@ def test_any_chunking_ends_at_the_stop_that_is_complete_first(chunks, stops):
         )
         if scanner.match:
             break
-    assert ("".join(event.content for event in sent), scanner.match, scanner.match_end) == expected
+    assert ("".join(event.content for event in sent), scanner.match, scanner.scanned_to) == expected
 
 
 def test_only_a_possible_start_of_a_stop_is_held_back():
@@ -97,6 +97,14 @@ def test_ids_logprobs_and_usage_end_at_the_stop_whatever_the_timing(stub, pieces
     assert [token for each in responses for token in each.tokens.ids] == expected
     assert [at.token.token_id for each in responses for at in each.tokens.logprobs] == expected
     assert responses[-1].finish.usage.output_token_count == len(expected)
+
+
+def test_a_call_that_was_sent_stays_counted_when_a_stop_turns_up_before_it(stub):
+    """The newline is content only once text follows the call."""
+    options = {"stop_strings": ["\n"], "include_tokens": True}
+    reply = stub.Chat(chat_request("Ok\n", call("a"), "more", tools=PROTO_TOOLS, options=options))
+    assert (reply.message.content, len(reply.message.tool_calls)) == ("Ok", 1)
+    assert len(reply.tokens.ids) == reply.finish.usage.output_token_count > len('{"name": "a"}')
 
 
 def test_a_stop_before_the_token_limit_finishes_with_stop(client):

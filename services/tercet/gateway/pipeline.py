@@ -97,7 +97,6 @@ class Pipeline:
         self._all_read = False
         self._ledger = TokenLedger(keep_ids=job.include_tokens)
         self._text_length = 0
-        self._parsed_length = 0
         self._cached_token_count = 0
         self._called = False
 
@@ -163,14 +162,13 @@ class Pipeline:
         reason, token_count = batch.finish_reason, len(ledger)
         ended_by_token = batch.HasField("stop_id")
         if stops:
-            self._parsed_length = events[-1].end_offset if events else self._parsed_length
             events = stops.scan(events, last=bool(reason))
             if stops.match:
                 reason, ended_by_token = FINISH_REASON_STOP, False
-                token_count = ledger.count_through(stops.match_end)
+                token_count = ledger.count_through(stops.scanned_to)
             elif not reason:
                 # Text that the parser still holds may turn out to contain a stop string.
-                token_count = ledger.count_within(self._parsed_length)
+                token_count = ledger.count_within(stops.scanned_to)
         for event in events:
             if reasoning := event.reasoning:
                 ledger.mark_reasoning(event.end_offset - len(reasoning), event.end_offset)

@@ -10,6 +10,11 @@ class StopScanner:
 
     The first is the one that is complete first, so the result is the same however the text is
     cut. Only content is scanned, and a match never spans a call or reasoning.
+
+    Attributes:
+        match: The stop string that was found, if any.
+        scanned_to: The furthest offset reached, which after a match is final. It can lie beyond
+            the match, since the whitespace before a call becomes content only after that call.
     """
 
     def __init__(self, stop_strings: Iterable[str]) -> None:
@@ -17,7 +22,7 @@ class StopScanner:
         self._held = ""
         self._held_end = 0
         self.match = ""
-        self.match_end = 0
+        self.scanned_to = 0
 
     def scan(self, events: Sequence[Event], *, last: bool) -> list[Event]:
         """Return what is safe to send, holding back text that may begin a stop string."""
@@ -25,14 +30,16 @@ class StopScanner:
         for event in events:
             if not event.HasField("content"):
                 passed += [*self._release(len(self._held)), event]
+                self.scanned_to = max(self.scanned_to, event.end_offset)
                 continue
             self._held += event.content
             self._held_end = event.end_offset
             if found := self._first_match():
                 end, start = found
                 self.match = self._held[start:end]
-                self.match_end = self._held_end - (len(self._held) - end)
+                self.scanned_to = max(self.scanned_to, self._held_end - (len(self._held) - end))
                 return passed + self._release(start)
+            self.scanned_to = max(self.scanned_to, event.end_offset)
             passed += self._release(self._start_of_partial_match())
         return passed + self._release(len(self._held) if last else 0)
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import math
 import re
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Sequence
@@ -139,22 +140,24 @@ class ScriptedEngine(InferenceServiceServicer):
 
 
 async def _paced(batches: Sequence[list[int]], script: Script) -> AsyncGenerator[list[int], None]:
-    start = script.start_at or time.time()
-    if script.start_at:
+    start = script.start_at or time.time() + script.prefill_seconds
+    if start > time.time():
         await asyncio.sleep(start - time.time())
-    if script.tokens_per_second is None:
+    rate, gather = script.tokens_per_second, script.gather_seconds
+    if rate is None:
         for batch in batches:
             yield batch
         return
     tokens = [token for batch in batches for token in batch]
+    last_due = start + (len(tokens) - 1) / rate
     sent = 0
     while sent < len(tokens):
-        due = max(sent + 1, int((time.time() - start) * script.tokens_per_second) + 1)
+        due = max(sent + 1, int((time.time() - start) * rate) + 1)
         yield tokens[sent:due]
         sent = due
-        next_token_in = start + sent / script.tokens_per_second - time.time()
-        last_token_in = start + (len(tokens) - 1) / script.tokens_per_second - time.time()
-        await asyncio.sleep(min(max(next_token_in, script.gather_seconds), last_token_in))
+        next_due = start + sent / rate
+        send_at = math.ceil(next_due / gather) * gather if gather else next_due
+        await asyncio.sleep(min(send_at, last_due) - time.time())
 
 
 def _add_details(

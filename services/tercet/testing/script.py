@@ -19,8 +19,9 @@ class Script:
             on its own and, unless the reply is paced, sent as one message.
         repeat: How many times the pieces are written.
         tokens_per_second: Paces the reply like a real engine, which sends its first token at
-            once and then gathers tokens for `gather_seconds`.
-        start_at: When the first token is due, as `time.time()`. At once when unset.
+            once, and then the gathered tokens of all its streams every `gather_seconds`.
+        prefill_seconds: How long the first token takes.
+        start_at: When the first token is due instead, as `time.time()`.
         then: What follows the pieces: an end token, silence until the call is cancelled, an
             internal error, an OK status with no finish, or a refusal as from a full queue.
         report: In place of the pieces, write JSON about the call: its `request` but for the
@@ -31,6 +32,7 @@ class Script:
     repeat: int = 1
     tokens_per_second: float | None = None
     gather_seconds: float = 0.05
+    prefill_seconds: float = 0
     start_at: float | None = None
     then: Literal["stop", "wait", "fail", "vanish", "overload"] = "stop"
     report: bool = False
