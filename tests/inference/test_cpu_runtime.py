@@ -1,20 +1,16 @@
 """A sequence's logits do not depend on how its steps were cut or shared."""
 
-import inspect
-import json
 import random
-import textwrap
-from pathlib import Path
 
 import numpy as np
 import pytest
 
+from benchmarks import quality
 from tercet.errors import SetupError
-from tercet.inference.cpu import convert
 from tercet.inference.cpu.lanes import plan_passes
 from tercet.inference.engine.runtime import Chunk
-from tercet.model.locate import locate_model
-from tercet.model.vocabulary import load_vocabulary
+from tercet.inference.graph.linear import Blockwise, LinearScheme
+from tercet.inference.graph.rotated import RotatedInt8
 from tests.inference.support import all_logits, chunk, cpu_runtime
 from tests.processes import SMALL_MODEL
 from tests.tiny_models import write_model
@@ -69,29 +65,11 @@ def test_short_sequences_are_not_padded_to_a_long_one():
     assert sorted(map(len, lanes)) == [1, 1, 20]
 
 
-def log_probabilities(logits):
-    return logits - np.logaddexp.reduce(logits, axis=-1, keepdims=True)
-
-
-def test_int8_is_as_close_to_float32_as_blockwise_int8(monkeypatch):
-    vocabulary = load_vocabulary(locate_model(SMALL_MODEL, weights=False))
-    texts = [
-        Path(__file__).parents[2].joinpath("LICENSE").read_text()[1000:],
-        inspect.getsource(textwrap.TextWrapper._wrap_chunks),
-        json.dumps([{"id": n * n, "name": name} for n, name in enumerate(dir(str))]),
-    ]
-    prompts = [vocabulary.encode(text)[:100] for text in texts]
-
-    def predictions(precision):
-        runtime = cpu_runtime(SMALL_MODEL, precision)
-        return log_probabilities(np.concatenate([all_logits(runtime, ids) for ids in prompts]))
-
-    exact, default = predictions("float32"), predictions("int8")
-    monkeypatch.setattr(convert, "_int8_products_are_exact", lambda: False)
-    ours, blockwise = (
-        (np.exp(exact) * (exact - each)).sum(-1).mean() for each in (default, predictions("int8"))
-    )
-    assert 0 < ours <= 1.5 * blockwise < 0.05
+def test_int8_is_as_close_to_float32_as_blockwise_int8():
+    schemes = (LinearScheme(), RotatedInt8(), Blockwise(8))
+    exact, *others = (quality.log_probabilities(SMALL_MODEL, each, 128) for each in schemes)
+    rotated, blockwise = (quality.divergences(exact, each).mean() for each in others)
+    assert 0 < rotated <= 1.5 * blockwise < 0.05
 
 
 def test_a_model_that_will_not_fit_is_refused_with_both_numbers(tiny_model):

@@ -18,6 +18,11 @@ def layer_weight_count(model: Architecture) -> int:
     return len(model.layers) * model.hidden_size * (attention + mlp)
 
 
+def weight_count(model: Architecture) -> int:
+    """The weights that every step reads: the layers and the head."""
+    return layer_weight_count(model) + model.vocabulary_size * model.hidden_size
+
+
 def weight_bytes(model: Architecture, precision: str) -> int:
     """The layers and the head. The embedding table stays on disk."""
     head = model.vocabulary_size * model.hidden_size

@@ -103,6 +103,6 @@ class CpuRuntime:
 
 def _step_costs(model: Architecture) -> StepCosts:
     """From profiles: a float32 product costs four int8 ones, and reading a byte about fifteen."""
-    weights = memory.layer_weight_count(model) + model.vocabulary_size * model.hidden_size
+    weights = memory.weight_count(model)
     attending = 4 * 2 * len(model.layers) * model.query_heads * model.head_size
     return StepCosts(15, attending / weights, 15 * memory.kv_bytes_per_token(model) / weights)

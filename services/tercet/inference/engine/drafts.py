@@ -26,9 +26,11 @@ _SHARED_RATE_STEP = 0.05
 # In a large batch of prose, looking for drafts at every step would cost more than they save.
 _FRUITLESS_LOOKUPS_A_STEP = 9
 
+_Source = Literal["grammar", "own", "earlier"]
+
 
 class _Kind(NamedTuple):
-    source: Literal["grammar", "own", "earlier"]
+    source: _Source
     match_length: int
     structured: bool
     greedy: bool
@@ -142,8 +144,11 @@ class Drafter:
         if matcher and (likely := matcher.likely_token()) is not None:
             yield guess(likely, _Kind("grammar", 0, structured, greedy))
         own = record.text + spell(ahead)
-        earlier = self._earlier.get(sequence.request.cache_salt, "")
-        for source, text in (("own", own), ("earlier", earlier)):
+        texts: dict[_Source, str] = {
+            "own": own,
+            "earlier": self._earlier.get(sequence.request.cache_salt, ""),
+        }
+        for source, text in texts.items():
             match = longest_match(text, own[-LONGEST_MATCH:])
             if match and (matcher is None or matcher.allows(match.token)):
                 yield guess(match.token, _Kind(source, match.length, structured, greedy))

@@ -1,6 +1,6 @@
 """Answers a draw from a row of logits in host memory."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,7 +27,7 @@ class NotFiniteError(TercetError):
         )
 
 
-def pick_all(chunk: Chunk, rows: Sequence[Row]) -> Iterator[Pick]:
+def pick_all(chunk: Chunk, rows: Iterable[Row]) -> Iterator[Pick]:
     """Answer a chunk's draws, each only when it is read."""
     return map(pick, chunk.draws, rows)
 

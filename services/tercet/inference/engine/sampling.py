@@ -103,7 +103,9 @@ def race_times(seeds: ArrayLike, positions: ArrayLike, count: int) -> NDArray[np
     The largest `weight / time` is a fair draw by weight. Unlike walking a cumulative sum, it
     seldom changes when the weights do slightly, as they will between one batch and another.
     """
-    keys = _mix(_mix(np.array(seeds, np.uint64, ndmin=1)) + np.array(positions, np.uint64, ndmin=1))
+    keys = _mix(np.array(seeds, np.uint64, ndmin=1))
+    keys += np.array(positions, np.uint64, ndmin=1)
+    keys = _mix(keys)
     words = _mix(keys[:, None] + np.arange((count + 1) // 2, dtype=np.uint64))
     uniform = (words.view(np.uint32)[:, :count] >> 9).astype(np.float32)
     times: NDArray[np.float32] = -np.log((uniform + np.float32(0.5)) * np.float32(2**-23))

@@ -51,7 +51,7 @@ class Scheduler:
         for sequence, chunk in batch.items():
             if self._drafter and chunk.end == len(sequence.tokens):
                 self._add_draft(sequence, chunk, self._drafter)
-            # Blocks left from a rejected draft stay with the sequence, but are no part of this step.
+            # Blocks left from a rejected draft stay with the sequence, outside this step.
             chunk.blocks = chunk.blocks[: -(-chunk.end // self._info.block_tokens)]
         return batch
 

@@ -44,7 +44,7 @@ class Worker:
         self._commands.put(lambda: self._add(sequence))
 
     def cancel(self, sequence: Sequence) -> None:
-        self._commands.put(lambda: sequence in self._live and self._remove(sequence))
+        self._commands.put(lambda: self._remove(sequence))
 
     def wake(self) -> None:
         """Look again at the sequences that were paused."""
@@ -69,8 +69,8 @@ class Worker:
         self._collect(sequence)  # A grammar may force all of it.
 
     def _remove(self, sequence: Sequence) -> None:
-        del self._live[sequence]
-        self.scheduler.remove(sequence)
+        if self._live.pop(sequence, None) is not None:
+            self.scheduler.remove(sequence)
 
     def _step(self) -> bool:
         batch = self.scheduler.schedule()

@@ -1,0 +1,1 @@
+"""Times and scores whole requests, beside any OpenAI-compatible server."""
