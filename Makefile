@@ -49,7 +49,7 @@ lint: $(INSTALLED_DEV) ## Check style, types, import rules, the protos and their
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
-	$(BIN)/lint-imports --no-cache
+	$(BIN)/lint-imports --no-cache --no-logo
 	$(BIN)/buf lint
 	@rm -rf build/stubs && mkdir -p build/stubs && $(call python-stubs,build/stubs)
 	@diff -rq -x __pycache__ -x __init__.py -x py.typed build/stubs/tercet/v1 clients/python/tercet/v1 \

@@ -18,7 +18,9 @@ from typer.models import OptionInfo
 Command = Callable[..., None]
 Group = TypeVar("Group")
 
-_EPILOG = "Every flag has a variable: --some-flag is TERCET_SOME_FLAG."
+_EPILOG = """Every flag has a variable: --some-flag is TERCET_SOME_FLAG.
+
+Exit codes: 0 success, 1 failure, 2 wrong usage, 130 Ctrl-C."""
 
 
 def build(name: str, command: Command) -> TyperCommand:
@@ -32,7 +34,8 @@ def build(name: str, command: Command) -> TyperCommand:
 
     _declare(gather_groups, parameters_of(command).values())
     app = typer.Typer(add_completion=False, rich_markup_mode=None)
-    app.command(name, epilog=_EPILOG)(gather_groups)
+    summary = (command.__doc__ or "").partition("\n")[0]
+    app.command(name, short_help=summary, epilog=_EPILOG)(gather_groups)
     built = typer.main.get_command(app)
     assert isinstance(built, TyperCommand)
     for option in _options_of(built):

@@ -1,5 +1,6 @@
 """The entry point. Each command is a module here with a function `command`, imported on use."""
 
+import io
 import os
 import sys
 from importlib import import_module
@@ -72,6 +73,9 @@ def main() -> None:
     """Run the command that the arguments name."""
     for name, value in _ENVIRONMENT.items():
         os.environ.setdefault(name, value)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     lifeline.end_with_supervisor()
     try:
         app(prog_name="tercet")

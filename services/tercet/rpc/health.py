@@ -24,7 +24,7 @@ class Health:
     """Runs a server's checks and publishes the result."""
 
     def __init__(self, service_name: str, problem: str) -> None:
-        self.servicer = health.aio.HealthServicer()  # type: ignore[attr-defined]
+        self.servicer = health.aio.HealthServicer()
         self.problem: str | None = problem
         self._names = ("", service_name)
         self._checks: list[tuple[HealthCheck, bool]] = []

@@ -1,6 +1,7 @@
 """Parses the messages that callers send, under a limit on what they can grow into."""
 
 from functools import cache
+from typing import cast
 
 from google.protobuf.descriptor import Descriptor
 from google.protobuf.message import DecodeError, Message
@@ -20,7 +21,7 @@ def parse_message(kind: type[Message], data: bytes) -> Message:
     """Raises InvalidInputError if `data` is no such message, or has too many fields."""
     try:
         if len(data) > MAX_FIELDS * _MIN_FIELD_BYTES:
-            _check_field_count(kind.DESCRIPTOR, memoryview(data))
+            _check_field_count(cast(Descriptor, kind.DESCRIPTOR), memoryview(data))
         return kind.FromString(data)
     except DecodeError as error:
         raise InvalidInputError(f"{error}.") from None
