@@ -9,7 +9,7 @@ from tercet.parser.events import Content, Context, Event, Reasoning, Span
 from tercet.parser.opening import read_opening
 from tercet.parser.reading.attempts import CallFinder
 from tercet.parser.reading.calls import CallWriter
-from tercet.parser.reading.pattern import pattern, patterns, scanner
+from tercet.parser.reading.pattern import Pattern, pattern, patterns, scanner
 from tercet.parser.reading.prose import ProseWriter
 from tercet.parser.reading.section import compile_markup
 from tercet.parser.reading.source import VISIBLE, Source, Wait
@@ -42,7 +42,6 @@ class _Markers:
         newline = [_NEWLINE] if self.line_calls else []
         self.in_content = scanner([*self.answer_close, *cues, *newline])
         self.in_reasoning = scanner(self.reasoning_close + self.call_markers)
-        self.in_bound_answer = scanner(self.answer_close)
 
 
 _compile_markers = lru_cache(maxsize=256)(_Markers)
@@ -64,7 +63,13 @@ class StreamParser:
         )
         self._constrained = context.constrained_answer
         self._in_answer = opening.in_answer
+        self._past_markers = False
         self._reader = self._read(opening.in_reasoning, fresh=not opening.mid_answer)
+
+    @property
+    def verbatim(self) -> bool:
+        """Whether nothing is held back, and all further text will be content as it is written."""
+        return self._past_markers and not self._content.is_holding
 
     def feed(self, text: str, control_spans: Sequence[Span] | None = None) -> list[Event]:
         """Read more text. `control_spans`, if known, are all the control tokens in this text."""
@@ -85,7 +90,7 @@ class StreamParser:
         source, write = self._source, self._content.write
         if in_reasoning:
             yield from self._read_reasoning()
-        while fresh or not self._constrained:
+        while fresh or (not self._constrained and (self._markers.calls or self._closers)):
             stop: re.Pattern[str] = VISIBLE if fresh else self._markers.in_content
             if not (yield from source.copy_until(stop, write)):
                 break
@@ -96,16 +101,18 @@ class StreamParser:
             if fresh:
                 self._content.interrupt()
         else:
-            yield from self._read_bound_answer()
+            yield from self._read_rest()
         self._reasoning.close()
         self._content.close()
+
+    @property
+    def _closers(self) -> tuple[Pattern, ...]:
+        return self._markers.answer_close if self._in_answer else self._markers.breaks
 
     def _read_markup(self, fresh: bool) -> Wait[bool]:
         """Read a marker, reasoning or calls, if one of them begins here."""
         source, markers = self._source, self._markers
-        if (
-            yield from source.match(*(markers.answer_close if self._in_answer else markers.breaks))
-        ):
+        if (yield from source.match(*self._closers)):
             self._in_answer = False
             return True
         if not fresh:
@@ -135,10 +142,11 @@ class StreamParser:
     def _read_reasoning(self) -> Wait[None]:
         """Read to the end of reasoning. From a call marker on, it is held until that is known."""
         source, markers, write = self._source, self._markers, self._reasoning.write
+        self._reasoning.interrupt()
         # The model may repeat an opener that the prompt has written.
         yield from source.copy_until(VISIBLE, write)
-        yield from source.match(*markers.reasoning_open)
-        self._reasoning.interrupt()
+        if (yield from source.match(*markers.reasoning_open)):
+            self._reasoning.interrupt()
         held_from: int | None = None
         while (
             yield from source.copy_until(markers.in_reasoning, write if held_from is None else len)
@@ -170,11 +178,12 @@ class StreamParser:
                 return
             write(source.take())
 
-    def _read_bound_answer(self) -> Wait[None]:
-        """Read an answer that a constraint binds. Only a closer at its very end is markup."""
-        source, markers = self._source, self._markers
-        closers = markers.answer_close if self._in_answer else ()
-        while (yield from source.copy_until(markers.in_bound_answer, self._content.write)):
+    def _read_rest(self) -> Wait[None]:
+        """Read an answer in which no marker counts, except for a closer at its very end."""
+        source, closers = self._source, self._closers if self._in_answer else ()
+        self._past_markers = not closers
+        stop = scanner(closers)
+        while (yield from source.copy_until(stop, self._content.write)):
             start = source.offset
             if (yield from source.match(*closers)) and not (yield from source.skip_space()):
                 return

@@ -11,7 +11,7 @@ _FENCE_LANGUAGES = ("json", "python", "tool_code", "tool_call", "")
 def _json_or_python(opener: str, closer: str, cue: Cue) -> list[CallSyntax]:
     return [
         CallSyntax(Envelope(), opener, separator="\n", close=closer, cue=cue),
-        CallSyntax(Literal(), opener, "{name}", close=closer, listed=True, cue=cue),
+        CallSyntax(Literal(), opener, "{name}", separator=", ", close=closer, listed=True, cue=cue),
     ]
 
 
@@ -33,7 +33,12 @@ def _generic_calls() -> tuple[CallSyntax, ...]:
             calls += _json_or_python(
                 opener, last_marker(syntax.close or syntax.call_close), syntax.cue
             )
-    return tuple(dict.fromkeys(calls))
+    # Of those that begin alike, only the first would ever be chosen.
+    distinct: dict[object, CallSyntax] = {}
+    for syntax in calls:
+        start = syntax.open.strip(), syntax.call_open.strip(), syntax.listed
+        distinct.setdefault((*start, type(syntax.body)), syntax)
+    return tuple(distinct.values())
 
 
 GENERIC = Format("generic", _generic_calls())

@@ -1,9 +1,10 @@
 """Parses outputs that come as JSON records, for `tercet parse`."""
 
 import json
+import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,10 @@ from tercet.parser.tools import tool_schemas
 
 _TEXT_FIELDS = ("output", "prompt", "template", "format", "finish")
 _FINISHES = ("stop", "length", "tool_calls")
+# JSON has newlines only between values, and the other line breaks only inside strings.
+_ON_ONE_LINE = {"\n": " ", "\r": " "} | {c: json.dumps(c)[1:-1] for c in "\x85\u2028\u2029"}
+_LINE_BREAK = re.compile(f"[{''.join(_ON_ONE_LINE)}]")
+_dump = partial(json.dumps, ensure_ascii=False)
 
 
 @dataclass(frozen=True)
@@ -80,7 +85,7 @@ class RecordParser:
 
 def _schemas(tools: Any) -> dict[str, Schema]:
     """Takes a tool with or without OpenAI's {"type": "function", "function": ...} around it."""
-    functions = [
+    functions: list[Any] = [
         tool.get("function", tool) if isinstance(tool, dict) else None
         for tool in (tools if isinstance(tools, list) else [None])
     ]
@@ -93,15 +98,14 @@ def _schemas(tools: Any) -> dict[str, Schema]:
 
 
 def _as_json(reply: Reply) -> str:
-    message = {
-        "reasoning": reply.reasoning,
-        "content": reply.content,
-        "tool_calls": [
-            {"name": call.name, "arguments": json.loads(call.arguments_json)}
-            for call in reply.tool_calls
-        ],
-        "invalid_calls": [
-            {"raw_text": call.raw_text, "reason": call.reason} for call in reply.invalid_calls
-        ],
-    }
-    return json.dumps(message, ensure_ascii=False)
+    """Arguments are spliced in as they are, so that numbers keep their digits."""
+    calls = ", ".join(
+        f'{{"name": {_dump(call.name)}, "arguments": {call.arguments_json}}}'
+        for call in reply.tool_calls
+    )
+    invalid = [{"raw_text": call.raw_text, "reason": call.reason} for call in reply.invalid_calls]
+    message = (
+        f'{{"reasoning": {_dump(reply.reasoning)}, "content": {_dump(reply.content)}, '
+        f'"tool_calls": [{calls}], "invalid_calls": {_dump(invalid)}}}'
+    )
+    return _LINE_BREAK.sub(lambda found: _ON_ONE_LINE[found[0]], message)

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Protocol, TypeVar
 
 from tercet.errors import NotFoundError, SetupError
-from tercet.parser.description import Format
+from tercet.parser.description import CallSyntax, Cue, Envelope, Format, Tagged
 from tercet.parser.events import Context, Parser
 from tercet.parser.families import ALIASES, BUILT_IN
 from tercet.parser.generic import GENERIC
@@ -159,11 +159,25 @@ def _key(name: str) -> str:
 
 
 def _checked(definition: Definition) -> Definition:
-    if isinstance(definition, Format) or (
-        hasattr(definition, "feed") and hasattr(definition, "finish")
-    ):
-        return definition
-    raise SetupError(f"{definition!r} is neither a Format nor a class with feed and finish.")
+    if isinstance(definition, Format):
+        for syntax in definition.calls:
+            if flaw := _flaw(syntax):
+                raise SetupError(f"A call syntax of the format {definition.name} {flaw}.")
+    elif not (hasattr(definition, "feed") and hasattr(definition, "finish")):
+        raise SetupError(f"{definition!r} is neither a Format nor a class with feed and finish.")
+    return definition
+
+
+def _flaw(syntax: CallSyntax) -> str:
+    body = syntax.body
+    if "{name}" not in (body.head if isinstance(body, Envelope) else syntax.call_open):
+        return "has no {name} in its call_open or envelope"
+    if isinstance(body, Tagged) and not ("{key}" in body.open and body.close):
+        return "needs {key} in an argument's opener, and a closer"
+    has_opener = syntax.open.strip() or syntax.call_open.removeprefix("{name}").strip()
+    if not has_opener and syntax.cue is not Cue.LINE_START:
+        return "has no opener, so its cue must be Cue.LINE_START"
+    return ""
 
 
 @contextmanager

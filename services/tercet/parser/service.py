@@ -6,11 +6,12 @@ from functools import partial
 from typing import TypeVar
 
 from tercet.constraints.kinds import constraint_from_proto
-from tercet.errors import InvalidInputError, check_limit
+from tercet.errors import InvalidInputError
 from tercet.json_text import load_json
 from tercet.model.template import ChatTemplate
 from tercet.model.vocabulary import Vocabulary
 from tercet.parser import events as core
+from tercet.parser.engine import StreamParser
 from tercet.parser.grammar import GrammarRequest, Mode, Tool, build_grammar
 from tercet.parser.registry import registry
 from tercet.parser.resolve import Resolver
@@ -18,8 +19,6 @@ from tercet.parser.tools import check_names, tool_schemas
 from tercet.rpc.handlers import Context
 from tercet.v1 import common_pb2 as common
 from tercet.v1 import parser_pb2 as pb
-
-MAX_CONTROL_SPANS = 1_000_000
 
 # Work up to a few milliseconds runs on the event loop, where it saves two thread switches.
 _INLINE_BYTES = 4096
@@ -71,7 +70,9 @@ class ParserService:
                 raise InvalidInputError(
                     "Only the first message may have a context.", field="context"
                 )
-            return _stream_response(_read(parser, request.output, request.finish_reason))
+            response = _stream_response(_read(parser, request.output, request.finish_reason))
+            response.verbatim = isinstance(parser, StreamParser) and parser.verbatim
+            return response
 
         async for request in requests:
             yield await _run(partial(step, request), request.ByteSize())
@@ -101,7 +102,7 @@ class ParserService:
         return pb.DetectFormatResponse(
             tool_format=self.detection.tool_format,
             reasoning_format=self.detection.reasoning_format,
-            source=f"FORMAT_SOURCE_{self.detection.step.name}",
+            source=pb.FormatSource.Value(f"FORMAT_SOURCE_{self.detection.step.name}"),
             explanation=self.detection.explanation,
             vocabulary_fingerprint=self._vocabulary.fingerprint if self._vocabulary else "",
             template_fingerprint=self._template.fingerprint if self._template else "",
@@ -154,7 +155,6 @@ def _read(parser: core.Parser, output: pb.OutputText, finish_reason: int) -> lis
 
 
 def _spans(output: pb.OutputText, length: int) -> list[core.Span]:
-    check_limit("control spans", len(output.control_spans), MAX_CONTROL_SPANS, field="output")
     spans, end = [], 0
     for span in output.control_spans:
         if not end <= span.start <= span.end <= length:

@@ -75,6 +75,7 @@ class ParserServiceServicer:
 
     def ParseStream(self, request_iterator, context):
         """Reads an output as it is generated, one response for each request.
+        A stream that is closed without a finish reason gets one more, with what was held back.
         Where the text is cut never changes the folded result.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)

@@ -37,6 +37,7 @@ class ParserServiceStub:
     """Reads a whole output. The result is the folded ParseStream."""
     ParseStream: _grpc.StreamStreamMultiCallable[_parser_pb2.ParseStreamRequest, _parser_pb2.ParseStreamResponse]
     """Reads an output as it is generated, one response for each request.
+    A stream that is closed without a finish reason gets one more, with what was held back.
     Where the text is cut never changes the folded result.
     """
     BuildGrammar: _grpc.UnaryUnaryMultiCallable[_parser_pb2.BuildGrammarRequest, _parser_pb2.BuildGrammarResponse]
@@ -55,6 +56,7 @@ class ParserServiceAsyncStub(ParserServiceStub):
     """Reads a whole output. The result is the folded ParseStream."""
     ParseStream: _aio.StreamStreamMultiCallable[_parser_pb2.ParseStreamRequest, _parser_pb2.ParseStreamResponse]  # type: ignore[assignment]
     """Reads an output as it is generated, one response for each request.
+    A stream that is closed without a finish reason gets one more, with what was held back.
     Where the text is cut never changes the folded result.
     """
     BuildGrammar: _aio.UnaryUnaryMultiCallable[_parser_pb2.BuildGrammarRequest, _parser_pb2.BuildGrammarResponse]  # type: ignore[assignment]
@@ -82,6 +84,7 @@ class ParserServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_parser_pb2.ParseStreamResponse], _abc.AsyncIterator[_parser_pb2.ParseStreamResponse]]:
         """Reads an output as it is generated, one response for each request.
+        A stream that is closed without a finish reason gets one more, with what was held back.
         Where the text is cut never changes the folded result.
         """
 

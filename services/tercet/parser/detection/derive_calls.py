@@ -18,13 +18,18 @@ from tercet.parser.description import (
 )
 from tercet.parser.detection.markup import common_prefix, common_suffix
 from tercet.parser.detection.probe import ARGUMENTS, CALL_IDS, NAME
-from tercet.parser.reading.pattern import ATOM
+from tercet.parser.families.parts import listed
+from tercet.parser.reading.pattern import ATOM, is_tag
 
 _DECODER = json.JSONDecoder()
 _FIRST_KEY = next(iter(ARGUMENTS))
 _SENTINELS = [str(part) for pair in ARGUMENTS.items() for part in pair]
 _NUMBER = re.compile(r"(?<![\w.])[0-2](?![\w.])")
 _BODY = "\0"
+_EXAMPLE = re.compile(
+    r"(?P<opener><[^<>/\s]+>)(?P<gap>\s*)(?P<bracket>\[?)\s*\{"
+    r"""(?=[^{}]{0,80}['"]name['"]:)(?=[^{}]{0,80}['"]arguments['"]:)"""
+)
 
 
 def derive_syntax(one_call: str, two_calls: str, constants: str) -> CallSyntax | None:
@@ -48,6 +53,28 @@ def derive_syntax(one_call: str, two_calls: str, constants: str) -> CallSyntax |
     else:
         syntax = CallSyntax(body, call_open=head, call_close=tail, parallel=False)
     return _with_cue(_as_list(syntax))
+
+
+def without_arguments(syntax: CallSyntax, empty_call: str) -> CallSyntax:
+    """The spelling of a call with no arguments, where that leaves out markup too."""
+    call = _with_holes(empty_call).removeprefix(syntax.open).removesuffix(syntax.close)
+    opener = common_prefix(call, syntax.call_open)
+    return replace(syntax, call_open=opener, call_close=call.removeprefix(opener))
+
+
+def instructed_syntax(source: str) -> CallSyntax | None:
+    """The syntax of the example call in a template's instructions to the model."""
+    found = _EXAMPLE.search(source.replace("\\n", "\n").replace('\\"', '"'))
+    if found is None:
+        return None
+    opener = found["opener"]
+    closer = opener.replace("<", "</").replace("</|", "<|/")
+    closer = found["gap"] + closer if closer in source else ""
+    if found["bracket"]:
+        return listed(Envelope(), opener + found["gap"], closer)
+    return CallSyntax(
+        Envelope(), call_open=opener + found["gap"], call_close=closer, separator="\n"
+    )
 
 
 def _cut_bodies(text: str) -> tuple[Body, str] | None:
@@ -80,7 +107,7 @@ def _objects_before(text: str, limit: int) -> Iterator[tuple[int, int, Any]]:
     for brace in re.finditer(r"\{", text[:limit]):
         try:
             value, end = _DECODER.raw_decode(text, brace.start())
-        except ValueError:
+        except (ValueError, RecursionError):
             continue
         if end > limit:
             yield brace.start(), end, value
@@ -106,13 +133,25 @@ def _keyed_body(text: str) -> tuple[Body, int, int] | None:
     before, string_assign, after_string, _, _, assign, after_number, _ = found.groups()
     after = text[found.end() :]
     mark = string_assign.removeprefix(assign)
-    if assign.strip() and mark != string_assign and mark and after_string == mark + after_number:
-        opener, closer = ATOM.findall(before.strip())[-1:], ATOM.findall(after.strip())[:1]
+    quotes_any_value = not mark and _quotes_every_value(assign, after_number)
+    if quotes_any_value:
+        mark = ATOM.findall(assign)[-1]
+        assign, after_number = assign.removesuffix(mark), after_number.removeprefix(mark)
+    if (
+        assign.strip()
+        and mark
+        and (string_assign, after_string) == (assign + mark, mark + after_number)
+    ):
+        closing = after.removeprefix(mark if quotes_any_value else "")
+        opener, closer = ATOM.findall(before.strip())[-1:], ATOM.findall(closing.strip())[:1]
         if not opener or not closer:
             return None
-        literal = Literal(opener[0], closer[0], assign, after_number, "" if mark in "'\"" else mark)
+        quote = "" if mark in ("'", '"') else mark
+        literal = Literal(
+            opener[0], closer[0], assign, after_number, quote, quotes_any_value=quotes_any_value
+        )
         start = found.start(1) + before.rindex(opener[0])
-        return literal, start, found.end() + after.index(closer[0]) + len(closer[0])
+        return literal, start, len(text) - len(closing.partition(closer[0])[2])
 
     key_prefix = common_suffix(before, after_string).lstrip()
     close = after_string.removesuffix(key_prefix).replace(_FIRST_KEY, "{key}")
@@ -123,6 +162,12 @@ def _keyed_body(text: str) -> tuple[Body, int, int] | None:
     end = found.end() + len(last_close if after.startswith(last_close) else last_close.rstrip())
     tagged = Tagged(f"{key_prefix}{{key}}{key_suffix}", close, type_words)
     return tagged, found.end(1) - len(key_prefix), end
+
+
+def _quotes_every_value(assign: str, after_value: str) -> bool:
+    """Whether one delimiter stands on both sides of a number, with a separator after it."""
+    before, after = ATOM.findall(assign), ATOM.findall(after_value)
+    return len(before) > 1 and len(after) > 1 and before[-1] == after[0] and is_tag(after[0])
 
 
 def _typed(for_string: str, for_number: str) -> tuple[str, tuple[tuple[str, str], ...]]:

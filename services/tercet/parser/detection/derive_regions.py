@@ -8,7 +8,7 @@ from tercet.parser.detection.markup import common_suffix, from_last_tag, tags, w
 from tercet.parser.detection.probe import ANSWER, CALL, THOUGHT, Probe
 
 _CLOSING_TAG = re.compile(r"(<\|?|\[)/([\w:.-]+)(\|?>|\])")
-_REASONING_WORD = re.compile("think|thought|reason", re.IGNORECASE)
+_THOUGHT_WORD = re.compile("think|thought|reason", re.IGNORECASE)
 # How templates drop the reasoning from a past turn: they keep what follows its closer.
 _KEEPS_WHAT_FOLLOWS = re.compile(r"""split\(['"]([^'"]+)['"](?:, *1)?\) *(?:\[-1\]|\| *last)""")
 
@@ -41,16 +41,20 @@ def rendered_reasoning(probe: Probe) -> Region | None:
 def mentioned_reasoning(probe: Probe, text: str) -> Region | None:
     """A pair of tags for reasoning in the text, for a template that shows none in past turns."""
     cut_at = _KEEPS_WHAT_FOLLOWS.findall(probe.template.source)
-    prompted = tags(without_prefix(probe.thinking_prompt, probe.around_answer[0]))
+    thinking, plain = (prompt.rstrip() for prompt in probe.switched_prompts)
+    before_answer, after_answer = probe.around_answer
     for closer in _CLOSING_TAG.finditer(text):
         opener = "".join(closer.groups())
-        if opener in prompted or closer[0] in cut_at or _REASONING_WORD.search(opener):
+        is_prompted = thinking.endswith(opener) or plain.endswith(closer[0])
+        is_header = closer[0] in after_answer + probe.history
+        if (is_prompted and not is_header) or closer[0] in cut_at or _THOUGHT_WORD.search(opener):
             return Region((opener,), (closer[0],))
-    for closer in cut_at:
-        openers = prompted or tags(probe.thinking_prompt.partition(closer)[0])[-1:]
-        is_header = not prompted and probe.thinking_prompt == probe.prompt
-        if openers and tags(closer) == [closer] != openers[:1] and not is_header:
-            return Region((openers[0],), (closer,))
+    # Tags that do not pair by their spelling: the prompt shows the opener, or an empty block.
+    block = tags(without_prefix(plain, thinking))
+    opened = tags(without_prefix(thinking, plain) or without_prefix(thinking, before_answer))
+    for pair in (opened[:1] + block[-1:], opened[:1] + cut_at[:1], block):
+        if len(set(pair)) == len(pair) == 2 and tags(pair[1]):
+            return Region((pair[0],), (pair[1],))
     return None
 
 

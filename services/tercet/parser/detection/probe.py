@@ -80,9 +80,10 @@ class Probe:
         return self._render(None)
 
     @cached_property
-    def thinking_prompt(self) -> str:
-        """The same, with reasoning switched on."""
-        return self._render(None, _THINKING_SWITCHES)
+    def switched_prompts(self) -> tuple[str, str]:
+        """The same, with reasoning switched on and then off."""
+        switched_off = dict.fromkeys(_THINKING_SWITCHES, False)
+        return self._render(None, _THINKING_SWITCHES), self._render(None, switched_off)
 
     @cached_property
     def history(self) -> str:
@@ -105,7 +106,7 @@ class Probe:
         """A turn that shows THOUGHT as reasoning, before an answer or else before a call."""
         fields = dict.fromkeys(("reasoning_content", "reasoning", "tool_plan"), THOUGHT)
         blocks = [{"type": "thinking", "thinking": THOUGHT}, {"type": "text", "text": ANSWER}]
-        messages = [{"content": ANSWER, **fields}, {"content": blocks}]
+        messages: list[dict[str, Any]] = [{"content": ANSWER, **fields}, {"content": blocks}]
         parts = [{"type": "thoughts", "text": THOUGHT}, {"type": "response", "text": ANSWER}]
         messages.append({"content": {"blocks": parts}})
         if self._style:

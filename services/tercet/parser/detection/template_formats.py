@@ -8,8 +8,8 @@ from functools import cached_property
 from tercet.model.template import ChatTemplate
 from tercet.parser.description import Cue, Format, Region
 from tercet.parser.detection import derive_regions, evidence
-from tercet.parser.detection.derive_calls import derive_syntax
-from tercet.parser.detection.probe import CALL, FRESH_CALLS, Call, Probe
+from tercet.parser.detection.derive_calls import derive_syntax, instructed_syntax, without_arguments
+from tercet.parser.detection.probe import CALL, FRESH_CALLS, NAME, Call, Probe
 from tercet.parser.generic import GENERIC
 
 
@@ -65,6 +65,9 @@ class TemplateFormats:
             return Finding(shown[0], Step.BUILT_IN, why)
         if mentioned:
             return Finding(mentioned, Step.MARKERS, "Its markers are in the template.")
+        if syntax := instructed_syntax(self.probe.template.source):
+            why = "The template shows the model an example of a call."
+            return Finding(Format("derived", (syntax,)), Step.MARKERS, why)
         if mentioned := self._mentioned(self._tokens):
             return Finding(mentioned, Step.MARKERS, "Its markers are in the vocabulary.")
         why = "Nothing shows how the model writes calls, so JSON and Python calls are read."
@@ -73,6 +76,7 @@ class TemplateFormats:
     @cached_property
     def reasoning(self) -> Format | None:
         """A format with the markers of reasoning and of the answer, if the model has any."""
+        found: Format | None
         if shown := derive_regions.rendered_reasoning(self.probe):
             markers = shown.open[0] + shown.close[0]
             found = self._known_reasoning(markers, all) or Format("derived", reasoning=shown)
@@ -80,10 +84,11 @@ class TemplateFormats:
             found = self._mentioned_reasoning(self._evidence) or self._mentioned_reasoning(
                 self._tokens
             )
-        answer = derive_regions.rendered_answer(self.probe, found and found.reasoning)
+        region = found.reasoning if found else None
+        answer = derive_regions.rendered_answer(self.probe, region)
         if answer is None or (found and _shows(self.probe.around_answer[0], found.answer) > 0):
             return found
-        return Format("derived", reasoning=found and found.reasoning, answer=answer)
+        return Format("derived", reasoning=region, answer=answer)
 
     def _shown(self) -> list[Format]:
         """The known formats that begin a call as the template does, the closest first."""
@@ -142,9 +147,13 @@ class TemplateFormats:
         syntax = derive_syntax(*map(self._without_empty_regions, renders))
         if syntax is None:
             return None
-        format = Format("derived", (syntax,), id_style=probe.id_style)
+        empty_call = self._without_empty_regions(probe.calls([(NAME, {})]))
         trials = [FRESH_CALLS] if syntax.parallel else [(call,) for call in FRESH_CALLS]
-        return format if all(self._reads(format, calls) for calls in [[CALL], *trials]) else None
+        for syntaxes in ((syntax,), (syntax, without_arguments(syntax, empty_call))):
+            format = Format("derived", syntaxes, id_style=probe.id_style)
+            if all(self._reads(format, calls) for calls in [[CALL], *trials]):
+                return format
+        return None
 
     def _reads(self, format: Format, calls: Sequence[Call]) -> bool:
         reply = self._without_empty_regions(self.probe.calls(calls))

@@ -11,6 +11,7 @@ from tercet.parser.reading.section import Markup, SectionReader
 from tercet.parser.reading.source import MalformedError, Source, Wait
 
 _SENTENCE_GOES_ON = re.compile(r" \w|[`'\".,;)]")
+_WORD_CHARACTERS = 64
 
 
 class CallFinder:
@@ -86,7 +87,8 @@ class CallFinder:
         source, start = self._source, self._source.offset
         self._calls.attempt(held=False)
         yield from source.match(*reader.markup.cue)
-        if mid_line and _SENTENCE_GOES_ON.match((yield from source.peek(2))):
+        is_brief = end - source.offset <= _WORD_CHARACTERS
+        if mid_line and is_brief and _SENTENCE_GOES_ON.match((yield from source.peek(2))):
             source.seek(start)
             return False
         source.seek(max(end, source.offset))

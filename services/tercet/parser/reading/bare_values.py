@@ -3,7 +3,9 @@
 import ast
 import json
 import warnings
+from collections import defaultdict
 from collections.abc import Iterable
+from functools import cached_property
 from typing import Any
 from urllib.parse import unquote
 
@@ -11,6 +13,9 @@ from tercet.errors import InvalidInputError
 from tercet.json_text import load_json
 from tercet.parser.description import JSON_TYPES
 from tercet.parser.events import Schema
+
+quote = json.encoder.encode_basestring
+"""Gives text as a JSON string."""
 
 CONSTANTS = {"true": "true", "false": "false", "null": "null", "none": "null"}
 """The JSON for each of JSON's and Python's constants, in lower case."""
@@ -42,7 +47,7 @@ class ValueSchema:
     def __init__(self, root: Schema, schemas: Iterable[Any]) -> None:
         self._root = root
         self._branches: list[Schema] = []
-        self._children: dict[str | None, ValueSchema] = {}
+        self._children: dict[str, ValueSchema] = {}
         waiting, seen = list(schemas), set()
         while waiting:
             schema = waiting.pop()
@@ -65,17 +70,38 @@ class ValueSchema:
             if isinstance(value, str)
         }
 
-    def child(self, key: str | None) -> "ValueSchema":
-        """The schema of the member with this key or, for None, of a list's items."""
+    def child(self, key: str) -> "ValueSchema":
+        """The schema of the member with this key."""
+        if key not in self._declared:
+            return self._undeclared
         if key not in self._children:
-            schemas = [found for schema in self._branches for found in _children(schema, key)]
-            self._children[key] = ValueSchema(self._root, schemas)
+            self._children[key] = ValueSchema(self._root, self._declared[key])
         return self._children[key]
 
+    @cached_property
+    def item(self) -> "ValueSchema":
+        """The schema of a list's items."""
+        return ValueSchema(self._root, self._gather("items") + self._gather("prefixItems"))
 
-def quote(text: str) -> str:
-    """The text as a JSON string."""
-    return json.encoder.encode_basestring(text)
+    @cached_property
+    def _declared(self) -> dict[str, list[Any]]:
+        declared = defaultdict(list)
+        for key, schema in self._members("properties"):
+            declared[key].append(schema)
+        return declared
+
+    @cached_property
+    def _undeclared(self) -> "ValueSchema":
+        # A caller's regular expression is never run here, so any of them may apply.
+        patterned = [schema for _, schema in self._members("patternProperties")]
+        return ValueSchema(self._root, patterned + self._gather("additionalProperties"))
+
+    def _gather(self, keyword: str) -> list[Any]:
+        return [each for schema in self._branches for each in _as_list(schema.get(keyword))]
+
+    def _members(self, keyword: str) -> list[tuple[str, Any]]:
+        maps = [each for each in self._gather(keyword) if isinstance(each, dict)]
+        return [member for each in maps for member in each.items()]
 
 
 def typed_json(text: str, types: frozenset[str]) -> str:
@@ -127,25 +153,15 @@ def _listed_values(schema: Schema) -> list[Any]:
     return [schema["const"]] if "const" in schema else _as_list(schema.get("enum"))
 
 
-def _children(schema: Schema, key: str | None) -> list[Any]:
-    if key is None:
-        return _as_list(schema.get("items")) + _as_list(schema.get("prefixItems"))
-    properties, by_pattern = schema.get("properties"), schema.get("patternProperties")
-    if isinstance(properties, dict) and key in properties:
-        return [properties[key]]
-    # A caller's regular expression is never run here, so any of them may apply.
-    patterned = list(by_pattern.values()) if isinstance(by_pattern, dict) else []
-    return [*patterned, schema.get("additionalProperties")]
-
-
 def _resolve(root: Schema, reference: Any) -> Any:
     """The target of a reference within the same schema, or None."""
     if not isinstance(reference, str) or not (reference == "#" or reference.startswith("#/")):
         return None
     target: Any = root
     for step in unquote(reference).split("/")[1:]:
-        if isinstance(target, list):
-            target = {str(index): item for index, item in enumerate(target)}
+        if isinstance(target, list) and step.isascii() and step.isdigit() and len(step) < 9:
+            target = target[int(step)] if int(step) < len(target) else None
+            continue
         if not isinstance(target, dict):
             return None
         target = target.get(step.replace("~1", "/").replace("~0", "~"))

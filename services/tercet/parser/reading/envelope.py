@@ -100,8 +100,8 @@ class EnvelopeReader:
         while more:
             key, first = yield from self._key()
             has_arguments = is_call or early_arguments is not None
-            if "{name}" in self._argument_keys and first == "{" and not wraps_call:
-                # The key is the name, and one object may hold several.
+            if first == "{" and name is None and not wraps_call and self._is_name(key):
+                # One such object may hold several calls.
                 if is_call:
                     calls.complete()
                 calls.begin(key)
@@ -142,6 +142,12 @@ class EnvelopeReader:
         if is_call:
             calls.complete()
         return is_call or wraps_call
+
+    def _is_name(self, key: str) -> bool:
+        """Whether a key is itself a tool's name, in the formats that write it so."""
+        return "{name}" in self._argument_keys and (
+            key not in self._call_keys or self._calls.offers(key)
+        )
 
     def _key(self) -> Wait[tuple[str, str]]:
         """Consume a key and its colon. Gives the key and the first character of its value."""

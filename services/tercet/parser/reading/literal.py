@@ -8,7 +8,6 @@ from tercet.json_text import MAX_DEPTH
 from tercet.parser.description import Literal
 from tercet.parser.reading.bare_values import (
     CONSTANTS,
-    ValueSchema,
     python_json,
     quote,
     typed_json,
@@ -17,6 +16,7 @@ from tercet.parser.reading.calls import CallWriter
 from tercet.parser.reading.source import MalformedError, Sink, Source, Wait, first_of
 
 _JSON_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][+-]?[0-9]+)?")
+_CLOSERS = {"[": "]", "(": ")", "{": "}"}
 _WORD_END = re.compile(r"[^\w.+-]")
 _STRING_STOPS = {mark: re.compile(rf"[{mark}\\]") for mark in "'\""}
 _SHORT_ESCAPES = dict(zip("\n\\'\"abfnrtv", ["", *"\\'\"\a\b\f\n\r\t\v"], strict=True))
@@ -32,96 +32,97 @@ class LiteralReader:
         self._calls = calls
         self._write = calls.write
         self._body = body
+        self._string_starts = frozenset(body.quote[:1] or "'\"r")
         self._assign = body.assign.strip()
         self._separator = body.separator.strip()
         self._nested_assign = self._assign if body.quote else ":"
         self._nested_separator = self._separator if body.quote else ","
 
     def read(self) -> Wait[None]:
-        source, prefix = self._source, "{"
-        schema = ValueSchema(self._calls.schema, [self._calls.schema])
-        yield from self._expect(self._body.open.strip())
-        while not (yield from self._accept(self._body.close.strip())):
-            key = yield from self._key(self._assign)
+        source, body, prefix = self._source, self._body, "{"
+        if not (yield from self._accept(body.open.strip())):
+            raise MalformedError("its arguments are missing")
+        while not (yield from self._accept(body.close.strip())):
+            key = yield from self._key((yield from source.skip_space()), self._assign)
             self._write(f"{prefix}{key}: ")
-            yield from source.skip_space()
-            if self._body.quotes_any_value and (yield from source.accept(self._body.quote)):
-                yield from self._delimited_value(schema.child(json.loads(key)).types)
+            first = yield from source.skip_space()
+            if body.quotes_any_value and (yield from source.accept(body.quote)):
+                yield from self._delimited_value(self._calls.schema.child(json.loads(key)).types)
             else:
-                yield from self._value(1)
+                yield from self._value(first, 1)
             yield from self._accept(self._separator)
             prefix = ", "
         if prefix == "{":
             self._write(prefix)
 
     def _accept(self, literal: str) -> Wait[bool]:
-        yield from self._source.skip_space()
-        return (yield from self._source.accept(literal))
+        """Consume whitespace and then this text, if it comes next."""
+        following = yield from self._source.skip_space()
+        if len(literal) != 1:
+            return (yield from self._source.accept(literal))
+        self._source.position += following == literal
+        return following == literal
 
-    def _expect(self, literal: str) -> Wait[None]:
-        if not (yield from self._accept(literal)):
-            raise MalformedError(f"{literal} was expected")
-
-    def _key(self, assign: str) -> Wait[str]:
+    def _key(self, first: str, assign: str) -> Wait[str]:
         """Consume a bare or quoted key and what follows it. Gives the key as JSON."""
         pieces: list[str] = []
-        yield from self._source.skip_space()
-        if not (yield from self._string(pieces.append)):
+        if first not in self._string_starts or not (yield from self._string(first, pieces.append)):
             bare = yield from self._source.read_until(first_of(assign[:1] + "\n,()[]{}<\"'"))
-            pieces.append(quote(bare.strip()))
-        if pieces == ['""'] or not (yield from self._accept(assign)):
+            pieces += [quote(bare.strip())] if bare else []
+        if not pieces or not (yield from self._accept(assign)):
             raise MalformedError("an argument has no name")
         return "".join(pieces)
 
-    def _value(self, depth: int) -> Wait[None]:
-        source = self._source
-        first = yield from source.skip_space()
-        if first in ("[", "(", "{") and not (
-            self._body.quote and (yield from source.sees(self._body.quote))
-        ):
-            yield from self._container(depth + 1)
-        elif first.isdigit() or not (yield from self._string(self._write)):
-            self._write(_scalar((yield from source.read_until(_WORD_END))))
+    def _value(self, first: str, depth: int) -> Wait[None]:
+        if first in self._string_starts and (yield from self._string(first, self._write)):
+            return
+        if first in _CLOSERS:
+            yield from self._container(_CLOSERS[first], depth + 1)
+        else:
+            self._write(_scalar((yield from self._source.read_until(_WORD_END))))
 
-    def _container(self, depth: int) -> Wait[None]:
+    def _container(self, closer: str, depth: int) -> Wait[None]:
         if depth > MAX_DEPTH:
             raise MalformedError(f"it nests more than {MAX_DEPTH} levels deep")
         source, separator = self._source, self._nested_separator
-        closer = {"[": "]", "(": ")", "{": "}"}[source.take()]
+        source.position += 1
         self._write("{" if closer == "}" else "[")
         count, separated = 0, True
-        while (yield from source.skip_space()) != closer:
+        while (first := (yield from source.skip_space())) != closer:
             if not separated:
                 raise MalformedError(f"{closer} was expected")
             if count:
                 self._write(", ")
             if closer == "}":
-                self._write((yield from self._key(self._nested_assign)) + ": ")
-            yield from self._value(depth)
+                self._write((yield from self._key(first, self._nested_assign)) + ": ")
+                first = yield from source.skip_space()
+            yield from self._value(first, depth)
             count, separated = count + 1, (yield from self._accept(separator))
         if closer == ")" and count == 1 and not separated:
             raise MalformedError("a value is an expression, not a literal")
-        source.take()
+        source.position += 1
         self._write("}" if closer == "}" else "]")
 
-    def _string(self, sink: Sink) -> Wait[bool]:
+    def _string(self, first: str, sink: Sink) -> Wait[bool]:
         """Pass on a string as JSON, if one comes next."""
         source = self._source
+
+        def write(text: str) -> None:
+            sink(quote(text)[1:-1])
+
         if self._body.quote:
             if not (yield from source.accept(self._body.quote)):
                 return False
             sink('"')
-            yield from source.copy_through(self._body.quote, lambda text: sink(quote(text)[1:-1]))
+            yield from source.copy_through(self._body.quote, write)
         else:
-            mark = yield from source.peek()
-            raw = mark == "r" and (yield from source.peek(2))[1:] in _STRING_STOPS
-            if raw:
-                source.take()
-                mark = yield from source.peek()
+            raw = first == "r"
+            mark = (yield from source.peek(2))[1:] if raw else first
             if mark not in _STRING_STOPS:
                 return False
+            source.position += raw + 1
             sink('"')
-            yield from self._copy_python_string(mark, sink, raw=raw)
+            yield from self._copy_python_string(mark, write, None if raw else sink)
         sink('"')
         return True
 
@@ -135,14 +136,10 @@ class LiteralReader:
             yield from self._source.copy_through(self._body.quote, pieces.append)
             self._write(typed_json("".join(pieces), types))
 
-    def _copy_python_string(self, mark: str, sink: Sink, *, raw: bool) -> Wait[None]:
+    def _copy_python_string(self, mark: str, write: Sink, write_json: Sink | None) -> Wait[None]:
+        """Read on from the first quote. A raw string has no `write_json`, which takes escapes."""
         source = self._source
-
-        def write(text: str) -> None:
-            sink(quote(text)[1:-1])
-
-        closer = mark * 3 if (yield from source.sees(mark * 3)) else mark
-        source.take(len(closer))
+        closer = mark * 3 if (yield from source.accept(mark * 2)) else mark
         while (yield from source.copy_until(_STRING_STOPS[mark], write)):
             if source.text[source.position] == mark:
                 if (yield from source.accept(closer)):
@@ -150,11 +147,11 @@ class LiteralReader:
                 write(source.take())
                 continue
             escaped = (yield from source.peek(2))[1:]
-            if not raw and escaped in _SHORT_ESCAPES:
-                source.take(2)
+            if write_json and escaped in _SHORT_ESCAPES:
+                source.position += 2
                 write(_SHORT_ESCAPES[escaped])
-            elif not raw and escaped in _LONG_ESCAPE_LENGTHS:
-                sink((yield from self._long_escape(_LONG_ESCAPE_LENGTHS[escaped])))
+            elif write_json and escaped in _LONG_ESCAPE_LENGTHS:
+                write_json((yield from self._long_escape(_LONG_ESCAPE_LENGTHS[escaped])))
             else:
                 write(source.take(2))
         raise MalformedError("a string is not closed")

@@ -25,6 +25,10 @@ class ProseWriter:
         self._held_to = 0
         self._held_earlier: list[tuple[int, int]] = []
 
+    @property
+    def is_holding(self) -> bool:
+        return self._held_from is not None
+
     def write(self, text: str) -> None:
         """Add the text that ends at the reading position."""
         end = self._source.base + self._source.position

@@ -97,6 +97,8 @@ class Source:
     def skip_space(self) -> Wait[str]:
         """Consume whitespace, and give the character after it; empty at the end."""
         while True:
+            if (next_one := self.text[self.position : self.position + 1]).strip():
+                return next_one
             if found := VISIBLE.search(self.text, self.position):
                 self.position = found.start()
                 return found[0]
@@ -124,13 +126,10 @@ class Source:
         return "".join(pieces)
 
     def sees(self, literal: str) -> Wait[bool]:
-        """Whether exactly this text comes next. It waits no longer than it must."""
-        while not self.text.startswith(literal, self.position):
-            ahead = self.text[self.position : self.position + len(literal)]
-            if self.ended or not literal.startswith(ahead):
-                return False
-            yield
-        return True
+        """Whether exactly this text comes next."""
+        found = yield from self.accept(literal)
+        self.position -= len(literal) * found
+        return found
 
     def copy_through(self, literal: str, sink: Sink) -> Wait[None]:
         """Pass text on up to exactly this text, and consume that."""
@@ -141,11 +140,13 @@ class Source:
         raise MalformedError("a string is not closed")
 
     def accept(self, literal: str) -> Wait[bool]:
-        """Consume exactly this text, if it comes next."""
-        found = yield from self.sees(literal)
-        if found:
-            self.position += len(literal)
-        return found
+        """Consume exactly this text, if it comes next. It waits no longer than it must."""
+        while (ahead := self.text[self.position : self.position + len(literal)]) != literal:
+            if self.ended or not literal.startswith(ahead):
+                return False
+            yield
+        self.position += len(literal)
+        return True
 
     def look(self, pattern: Pattern) -> Wait[re.Match[str] | None]:
         """Match a pattern at the reading position, without consuming it."""

@@ -42,7 +42,7 @@ class TaggedReader:
         self._followers = (*enders, self._opener, *(self._closers if body.item_key else ()))
 
     def read(self) -> Wait[None]:
-        schema = ValueSchema(self._calls.schema, [self._calls.schema])
+        schema = self._calls.schema
         prefix = "{"
         while tag := (yield from self._next_tag(self._enders)):
             self._calls.write(f"{prefix}{quote(tag['key'])}: ")
@@ -112,7 +112,9 @@ class TaggedReader:
         prefix = "[" if is_list else "{"
         while tag:
             self._calls.write(prefix if is_list else f"{prefix}{quote(tag['key'])}: ")
-            yield from self._value(tag, schema.child(None if is_list else tag["key"]), depth + 1)
+            yield from self._value(
+                tag, schema.item if is_list else schema.child(tag["key"]), depth + 1
+            )
             tag, prefix = (yield from self._next_tag(self._closers)), ", "
         if not (yield from self._close(key)):
             raise MalformedError("a nested value is not closed")
@@ -124,8 +126,10 @@ class TaggedReader:
             start = self._source.offset
             if (yield from self._close(key)):
                 return
+            # What was consumed is text, but for the whitespace that may frame the real closer.
+            count = max(self._source.offset - start - len(self._body.close), 1)
             self._source.seek(start)
-            sink(self._source.take())
+            sink(self._source.take(count))
         raise MalformedError("a value is not closed")
 
     def _close(self, key: str) -> Wait[bool]:

@@ -1,0 +1,86 @@
+"""The types of values that are not written as JSON."""
+
+import pytest
+
+from tests.parser.reading import INTEGER, STRING, read
+
+NULLABLE = {"anyOf": [STRING, {"type": "null"}]}
+DEFINITIONS = {
+    "point": {"type": "object"},
+    "code": STRING,
+    "loop": {"anyOf": [{"$ref": "#/$defs/loop"}, STRING]},
+}
+
+
+def bare(text, schema):
+    tools = {"f": {"properties": {"v": schema}, "$defs": DEFINITIONS}}
+    output = f"<tool_call><function=f><parameter=v>\n{text}\n</parameter></function></tool_call>"
+    [(_, arguments)] = read("qwen3_coder", output, tools=tools).calls
+    return arguments["v"]
+
+
+@pytest.mark.parametrize(
+    ("text", "schema", "value"),
+    [
+        ("007", STRING, "007"),
+        ("null", STRING, "null"),
+        ('  "a"\n\tb\\n\n', STRING, '  "a"\n\tb\\n\n'),
+        ("a</parameter>b</parameter>", STRING, "a</parameter>b</parameter>"),
+        ("7", INTEGER, 7),
+        ("soon", INTEGER, "soon"),
+        ("9007199254740993", {"type": "number"}, 9007199254740993),
+        ("True", {"type": "boolean"}, True),
+        ("None", NULLABLE, None),
+        ("7", NULLABLE, "7"),
+        ("null", {"type": "string", "nullable": True}, None),
+        ("7", {"type": ["string", "integer"]}, 7),
+        ("1", {"enum": ["1", "2"]}, "1"),
+        ("none", {"enum": ["none", None]}, "none"),
+        ('{"x":1}', {"anyOf": [STRING, {"type": "object"}]}, {"x": 1}),
+        ('{"x":1}', {"$ref": "#/$defs/point"}, {"x": 1}),
+        ("{'x': [None]}", {"allOf": [{"$ref": "#/$defs/point"}]}, {"x": [None]}),
+        ("12", {"$ref": "#/$defs/code"}, "12"),
+        ("12", {"$ref": "#/$defs/loop"}, "12"),
+        ("[1]", {"$ref": "#/$defs/missing"}, [1]),
+        ("NaN", {"type": "number"}, "NaN"),
+        ("12", {"type": 5, "anyOf": "x"}, 12),
+    ],
+)
+def test_the_schema_types_a_bare_value(text, schema, value):
+    assert repr(bare(text, schema)) == repr(value)
+
+
+def test_a_type_in_the_tag_outranks_the_schema():
+    text = (
+        '<｜DSML｜tool_calls><｜DSML｜invoke name="weather">'
+        '<｜DSML｜parameter name="days" string="true">2</｜DSML｜parameter></｜DSML｜invoke>'
+    )
+    assert read("deepseek_v4", text).calls == [("weather", {"days": "2"})]
+
+
+def test_nested_elements_take_their_types_from_the_nested_schema():
+    text = (
+        '<tool_call><invoke name="order"><items><item>1</item><item></item></items>'
+        "<size><width>1</width><unit>1</unit></size></invoke></tool_call>"
+    ).replace("<", "]<]minimax[>[<")
+    arguments = {"items": ["1", ""], "size": {"width": 1, "unit": "1"}}
+    assert read("minimax_m3", text).calls == [("order", arguments)]
+
+
+@pytest.mark.parametrize(
+    ("literal", "value"),
+    [
+        ("'a, b)] = \\'c\\''", "a, b)] = 'c'"),
+        ('"""a "b"\nc"""', 'a "b"\nc'),
+        ("''", ""),
+        (r"r'\d+\n'", r"\d+\n"),
+        (r"'\x41\101\u00e9\U0001F980\N{DEGREE SIGN}\d'", "AAé🦀°\\d"),
+        (r"'\ud83e\udd80'", "🦀"),
+        ("(1, [2.50, {'k': (), 3: None},], true)", [1, [2.5, {"k": [], "3": None}], True]),
+        ("-1_000", -1000),
+        (".5", 0.5),
+        ("0x10", 16),
+    ],
+)
+def test_python_literals_are_read_as_python_would(literal, value):
+    assert repr(read("pythonic", f"[now(v = {literal})]").calls) == repr([("now", {"v": value})])
