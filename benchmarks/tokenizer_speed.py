@@ -67,7 +67,9 @@ def encode(arguments):
             "gRPC": lambda text: stub.Encode(tokenizer_pb2.EncodeRequest(texts=[text])),
         }
         for kind, text in texts.items():
-            start = 0
+            start = 100_000
+            for warm_up in contenders.values():
+                warm_up(text[:start])
             for size, count in ((200, 200), (10_000, 15), (100_000, 7), (1_000_000, 3)):
                 endless = text * (2 + size * count // len(text))
                 slices = [endless[start + size * n : start + size * (n + 1)] for n in range(count)]

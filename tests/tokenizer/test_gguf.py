@@ -102,6 +102,17 @@ def test_every_pre_tokenizer_keeps_all_the_text(from_fields):
         assert tokenizer.decoder.decode(tokenizer.vocabulary.encode(text)) == text, name
 
 
+@pytest.mark.parametrize("pre", ["gpt-4o", "deepseek-v3", "kimi-k2", "seed-coder"])
+def test_a_million_spaces_do_not_overflow_the_regex_engine(from_fields, pre):
+    encoder = from_fields(byte_level_fields(pre=pre)).vocabulary.encoder
+    assert len(encoder.encode(" " * 1_100_000 + "a")) == 1_100_001
+
+
+def test_keeping_markers_out_of_a_unigram_model_copes_with_a_long_word():
+    tokenizer, word = load(cases.T5), "a" * 100_000
+    assert tokenizer.decoder.decode(tokenizer.vocabulary.encode(word)) == word
+
+
 @pytest.mark.parametrize(
     ("changes", "cause"),
     [

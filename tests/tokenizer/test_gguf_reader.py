@@ -7,11 +7,11 @@ import gguf
 import numpy as np
 import pytest
 
-from tercet.errors import SetupError
+from tercet.errors import InvalidInputError, SetupError
 from tercet.model.gguf import read_gguf
 from tercet.tokenizer.core import Tokenizer
 from tests.tokenizer import fuzz_gguf
-from tests.tokenizer.support import byte_level_fields, write_gguf
+from tests.tokenizer.support import byte_level_fields, sentencepiece_fields, write_gguf
 
 
 def header(tensor_count, key_count, version=3):
@@ -73,6 +73,15 @@ def test_a_file_cut_anywhere_in_its_header_is_called_truncated(tmp_path):
         path.write_bytes(whole[:length])
         with pytest.raises(SetupError, match="truncated"):
             read_gguf(path)
+
+
+@pytest.mark.usefixtures("own_cache")
+def test_a_damaged_normalization_table_is_an_error_and_not_a_panic(tmp_path):
+    charsmap = bytearray(fuzz_gguf.CHARSMAP)
+    charsmap[4 + 4 * ord("A")] = 128  # Its replacement now starts past the end of the table.
+    fields = sentencepiece_fields(model="t5", precompiled_charsmap=bytes(charsmap))
+    with pytest.raises(InvalidInputError, match="may be damaged"):
+        Tokenizer(str(write_gguf(tmp_path / "model.gguf", fields))).vocabulary.encode("A")
 
 
 @pytest.mark.usefixtures("own_cache")

@@ -29,11 +29,13 @@ class MarkerGuard:
 
         # Half a marker is enough where the template may supply the rest: at the end of a string,
         # or before something that the template deletes.
-        cut = "|".join([r"\s*+\Z", *map(re.escape, sorted(template.first_arguments("replace")))])
-        openings = [
-            f"{re.escape(first)}(?=(?i:{_any_of([stem[1:] for stem in group], cut)}))"
-            for first, group in groupby(stems, itemgetter(0))
-        ]
+        deleted = list(map(re.escape, sorted(template.first_arguments("replace"))))
+        openings = []
+        for first, group in groupby(stems, itemgetter(0)):
+            # Looking past trailing spaces from each one of them would take quadratic time.
+            cut = "|".join([r"\Z" if first.isspace() else r"\s*+\Z", *deleted])
+            rest = _any_of([stem[1:] for stem in group], cut)
+            openings.append(f"{re.escape(first)}(?=(?i:{rest}))")
         self._opening = re.compile("|".join(openings) or _NOTHING)
 
         # Some templates write a name between brackets of their own, as in `<{{ key }}>`.

@@ -3,8 +3,8 @@
 import re
 import secrets
 from collections.abc import Collection
-from functools import partial
-from itertools import takewhile
+from itertools import groupby, takewhile
+from operator import eq, itemgetter
 
 from tokenizers import (
     AddedToken,
@@ -16,6 +16,7 @@ from tokenizers import (
     set_max_threads,
 )
 
+from tercet.errors import InvalidInputError
 from tercet.model.tokenizers.files import Spec
 
 GUARD = f"{secrets.randbits(100):031d}"
@@ -55,23 +56,22 @@ class Encoder:
         steps += [normalizers.Replace(guarded(text), text) for text in texts if len(text) == 1]
         steps += [tokenizer.normalizer] if tokenizer.normalizer is not None else []
         tokenizer.normalizer = normalizers.Sequence(steps)
-        self._compiled = compiled = tokenizer.compile()
+        self._compiled = tokenizer.compile()
 
         # Some models, Unigram ones above all, hold markers among their ordinary pieces too.
-        encode_plain = partial(
-            compiled.encode, add_special_tokens=False, encode_special_tokens=True
-        )
         if leaks := [
-            text for text, at in texts.items() if text[1:] and at in encode_plain(text).ids
+            text for text, at in texts.items() if text[1:] and at in self.encode(text).ids
         ]:
-            starts = (f"{_escape(text[0])}(?={_escape(text[1:])})" for text in leaks)
             splits = [tokenizer.pre_tokenizer] if tokenizer.pre_tokenizer is not None else []
-            splits.append(pre_tokenizers.Split(Regex("|".join(starts)), "merged_with_previous"))
+            for first, group in groupby(sorted(leaks), itemgetter(0)):
+                # With one lookahead, at the very end, the pattern runs without backtracking.
+                pattern = f"{_escape(first)}(?={'|'.join(_escape(text[1:]) for text in group)})"
+                splits.append(pre_tokenizers.Split(Regex(pattern), "merged_with_previous"))
             tokenizer.pre_tokenizer = pre_tokenizers.Sequence(splits)
             self._compiled = tokenizer.compile()
 
-        pairs = zip(compiled.encode("").ids, compiled.encode("a").ids, strict=False)
-        self.ids_before = [each for each, _ in takewhile(lambda pair: pair[0] == pair[1], pairs)]
+        empty, letter = (self.encode(text, add_special_tokens=True).ids for text in ("", "a"))
+        self.ids_before = empty[: sum(takewhile(bool, map(eq, empty, letter)))]
         """What the model expects ahead of a text, which is BOS or nothing."""
 
     def encode(
@@ -82,12 +82,20 @@ class Encoder:
         A text that begins with its own BOS marker is not given a second.
         """
         if add_special_tokens and parse_markers and self.ids_before:
-            own = self._compiled.encode(text, add_special_tokens=False)
+            own = self.encode(text, parse_markers=True)
             if own.ids[: len(self.ids_before)] == self.ids_before:
                 return own
-        return self._compiled.encode(
-            text, add_special_tokens=add_special_tokens, encode_special_tokens=not parse_markers
-        )
+        try:
+            return self._compiled.encode(
+                text, add_special_tokens=add_special_tokens, encode_special_tokens=not parse_markers
+            )
+        except (KeyboardInterrupt, SystemExit):
+            raise
+        except BaseException as error:  # A panic in Rust, as damaged tables cause, is no Exception.
+            raise InvalidInputError(
+                f"The tokenizer failed on this text, so its file may be damaged: {error!s:.200}",
+                reason="ENCODING_FAILED",
+            ) from error
 
 
 def _matched_before_normalizing(token: Spec) -> AddedToken:

@@ -26,14 +26,16 @@ _SYMBOLS_AND_SLASH = r" ?[^\s\p{L}\p{N}]+[\r\n/]*"
 _SPACES = r"\s*[\r\n]+|\s+(?!\S)|\s+"
 _DIGIT = r"\p{N}"
 _TRIPLE = r"\p{N}{1,3}"
-_HAN_AND_KANA = r"[\u4E00-\u9FA5\u3040-\u309F\u30A0-\u30FF]+"
+# Digits group from the right. Done in one step, that takes quadratic time.
+_THOUSANDS = (r"\d+\b", r"\A\d{1,2}(?=(?:\d{3})+\z)")
+_HAN_AND_KANA = "[\u4e00-\u9fa5\u3040-\u309f\u30a0-\u30ff]+"
 _NON_WESTERN = r"[\u4E00-\u9FA5\u0800-\u4E00\uAC00-\uD7FF]+"
 _GPT2 = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"
 _BLOOM = r" ?[^(\s|.,!?\u2026\u3002\uFF0C\u3001\u0964\u06D4\u060C)]+"
 _DEEPSEEK_V3 = (
     r"""[!"#$%&'()*+,\-./:;<=>?@\[\\\]^_`{|}~][A-Za-z]+|[^\r\n\p{L}\p{P}\p{S}]?[\p{L}\p{M}]+"""
     rf"| ?[\p{{P}}\p{{S}}]+[\r\n]*|{_SPACES}"
-)
+).replace(r"\r\n", "\r\n")
 # The cased letters of the Unicode version that DeepSeek's first models were trained with.
 _DEEPSEEK_LETTERS = (
     r"A-Za-z\u00B5\u00C0-\u00D6\u00D8-\u00F6\u00F8-\u01BA\u01BC-\u01BF\u01C4-\u0293\u0295-\u02AF"
@@ -54,6 +56,11 @@ _DEEPSEEK_SYMBOLS = r"\s?[!-/:-~\uFF01-\uFF0F\uFF1A-\uFF5E\u2018-\u201F\u3000-\u
 
 def _gpt4(digits: str, word: str = r"\p{L}+", symbols: str = _SYMBOLS) -> str:
     return "|".join((_SUFFIX, _LEAD + word, digits, symbols, _SPACES))
+
+
+def _off_fast_path(pattern: str) -> str:
+    """The same matches, but a long run of spaces does not overflow the backtracking stack."""
+    return pattern.replace(r"\s+(?!\S)", r"(?:\s{32}(?=\s\s))*+\s+(?!\S)")
 
 
 def _gpt4o(
@@ -87,17 +94,19 @@ _BY_NAMES = {
     ),
     "stablelm2 hunyuan solar-open grok-2 megrez kormo f2llmv2 domyn-edge bailingmoe bailingmoe2 "
     "llada-moe": Splitting((_gpt4(_DIGIT),)),
-    "seed-coder": Splitting((_gpt4(_DIGIT, symbols=r" ?[^\s\p{L}\p{N}\r\n]+"),)),
+    "seed-coder": Splitting((_off_fast_path(_gpt4(_DIGIT, symbols=r" ?[^\s\p{L}\p{N}\r\n]+")),)),
     "laguna": Splitting((r"[^\n]+|\n+", _gpt4(_DIGIT))),
-    "k2-horizon": Splitting((_gpt4(_TRIPLE, r"[\p{L}\p{M}\u200C\u200D]+"),)),
+    "k2-horizon": Splitting((_off_fast_path(_gpt4(_TRIPLE, r"[\p{L}\p{M}\u200C\u200D]+")),)),
     "exaone-moe": Splitting(
-        (_gpt4(_DIGIT, r"\p{L}(?:\p{M}| ?\p{L})*", r" ?[^\s\p{L}\p{N}]+[\r\n/]?"),)
+        (_off_fast_path(_gpt4(_DIGIT, r"\p{L}(?:\p{M}| ?\p{L})*", r" ?[^\s\p{L}\p{N}]+[\r\n/]?")),)
     ),
     "o200k_base gpt-4o llama4 minimax-m2 kanana2 talkie": Splitting((_gpt4o(_TRIPLE),)),
     "granite-embed-multi-97m inkling2": Splitting((_gpt4o(_TRIPLE),), whole_words=True),
     "tekken pixtral": Splitting((_gpt4o(_DIGIT, suffix=""),), whole_words=True, adds_bos=True),
-    "tiny_aya cohere2moe": Splitting((r"\d{1,3}(?=(?:\d{3})*\b)", _gpt4o(_TRIPLE))),
-    "kimi-k2": Splitting((r"\p{Han}+|" + _gpt4o(_TRIPLE, symbols=_SYMBOLS, only=r"&&[^\p{Han}]"),)),
+    "tiny_aya cohere2moe": Splitting((*_THOUSANDS, _gpt4o(_TRIPLE))),
+    "kimi-k2": Splitting(
+        (r"[\p{Han}]+|" + _gpt4o(_TRIPLE, symbols=_SYMBOLS, only=r"&&[^\p{Han}]"),)
+    ),
     "deepseek-v3 hunyuan-dense joyai-llm hy_v4": Splitting((_TRIPLE, _HAN_AND_KANA, _DEEPSEEK_V3)),
     "deepseek-coder": Splitting((r"[\r\n]", r"\s?\p{L}+", r"\s?\p{P}+", _NON_WESTERN, _DIGIT)),
     "deepseek-llm": Splitting(
