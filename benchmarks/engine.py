@@ -95,8 +95,8 @@ async def measure_essays(plain, drafting, gateway, figures):
 
     def in_process(model, text, sampling=GREEDY):
         prompt = template.render([{"role": "user", "content": text}], add_generation_prompt=True)
-        ids = model.vocabulary.encoder.encode(prompt, parse_markers=True)
-        return generate(model, list(ids), DECODED_TOKENS, sampling)
+        ids = model.vocabulary.encoder.encode(prompt, parse_markers=True).ids
+        return generate(model, ids, DECODED_TOKENS, sampling)
 
     async def through_stack(text):
         options = {"max_tokens": DECODED_TOKENS, "sampling": GREEDY, "ignore_eos": True}
