@@ -107,7 +107,7 @@ ONE_CALL = {
     "kimi_k3": '<|open|>tools<|sep|><|open|>call tool="weather" index="1"<|sep|>'
     '<|open|>argument key="city" type="string"<|sep|>Oslo<|close|>argument<|sep|>'
     '<|open|>argument key="days" type="integer"<|sep|>2<|close|>argument<|sep|>'
-    "<|close|>call<|sep|><|close|>tools<|sep|>",
+    "<|close|>call<|sep|><|close|>tools<|sep|><|close|>message<|sep|>",
     "minimax_m3": f'{M3}<tool_call>\n{M3}<invoke name="weather">\n{M3}<city>Oslo{M3}</city>\n'
     f"{M3}<days>2{M3}</days>\n{M3}</invoke>\n{M3}</tool_call>",
     "pythonic": f"[{PYTHON}]",

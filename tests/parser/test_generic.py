@@ -16,7 +16,10 @@ SHAPES = [
     (f'{{"type": "function", "function": {CALL}}}', [OSLO]),
     (f'{{"function": {{"name": "weather", "arguments": {json.dumps(A)}}}}}', [OSLO]),
     (f'{{"tool_calls": [{CALL}, {{"id": "1", "function": {OTHER}}}]}}', [OSLO, NOW]),
-    (f'{{"name": "plan", "steps": [1], "next": {{"action": {CALL}}}, "sure": true}}', [OSLO]),
+    (
+        f'{{"name": "plan", "description": [1], "next": {{"do": {CALL}}}, "ok": true}}',
+        [OSLO],
+    ),
     (f"[\n  {CALL},\n  {OTHER}\n]", [OSLO, NOW]),
     (f"{CALL}\n{OTHER}", [OSLO, NOW]),
     (f"{CALL}, {OTHER}", [OSLO, NOW]),
@@ -27,7 +30,7 @@ SHAPES = [
 FRAMES = [
     "{}",
     "```\n{}\n```",
-    "```json\n{}\n```",
+    "```JSON\n{}\n```",
     "```tool_code\n{}\n```",
     "<tool_call>\n{}\n</tool_call>",
     "[TOOL_CALLS]{}",
@@ -55,6 +58,7 @@ def test_each_shape_is_read_bare_fenced_or_behind_an_opener(text, calls):
         '{"rows": [\n{"name": "weather", "kind": "tool"}\n]}',
         '```json\n{"city": "Oslo"}\n```',
         "```python\nprint(1)\n```",
+        "```python\nimport clock\nnow()\n```",
         "[1] A footnote\n[a link](page.html)\n[ ] a task\n[]",
         "weather (the tool) needs a city.",
         "now() gives the time.",
@@ -67,6 +71,16 @@ def test_each_shape_is_read_bare_fenced_or_behind_an_opener(text, calls):
 )
 def test_prose_code_and_ordinary_json_stay_content(text):
     assert read("generic", text) == Result(text)
+
+
+def test_a_call_counts_again_after_a_fenced_program():
+    program = "```python\nx = 1\nnow()\n```"
+    assert read("generic", f"{program}\nnow()") == Result(program, [NOW])
+
+
+def test_a_definition_is_never_runnable_whatever_the_order_of_its_keys():
+    text = '{"name": "now", "parameters": {"type": "object"}, "description": "The time"}'
+    assert read("generic", text) == Result(invalid=[text])
 
 
 def test_ordinary_json_after_a_call_is_content():

@@ -179,6 +179,10 @@ def test_prose_about_calls_is_content(text):
     assert read("hermes", text) == Result(text)
 
 
+def test_prose_may_follow_a_call_that_has_no_closer():
+    assert read("mistral", '[TOOL_CALLS]now[ARGS]{}\n"Done"') == Result('"Done"', [("now", {})])
+
+
 def test_with_no_tools_call_markup_is_content():
     assert read("hermes", call("now"), tools={}) == Result(call("now"))
 

@@ -9,9 +9,9 @@ from tercet.parser.events import Content, Context, Event, Reasoning, Span
 from tercet.parser.opening import read_opening
 from tercet.parser.reading.attempts import CallFinder
 from tercet.parser.reading.calls import CallWriter
-from tercet.parser.reading.pattern import Pattern, pattern, patterns, scanner
+from tercet.parser.reading.pattern import FENCE, Pattern, pattern, patterns, scanner
 from tercet.parser.reading.prose import ProseWriter
-from tercet.parser.reading.section import compile_markup
+from tercet.parser.reading.section import Markup, compile_markup
 from tercet.parser.reading.source import VISIBLE, Source, Wait
 
 _NO_REGION = Region(())
@@ -63,7 +63,7 @@ class StreamParser:
         )
         self._constrained = context.constrained_answer
         self._in_answer = opening.in_answer
-        self._past_markers = False
+        self._in_fence = self._past_markers = False
         self._reader = self._read(opening.in_reasoning, fresh=not opening.mid_answer)
 
     @property
@@ -128,7 +128,7 @@ class StreamParser:
         if (yield from source.match(*markers.answer_open)):
             self._in_answer = True
             return True
-        return (yield from self._finder.read(markers.calls))
+        return (yield from self._read_line_calls(markers.calls))
 
     def _read_line_start(self) -> Wait[bool]:
         """Read a newline, and the calls that begin the next line if there are any."""
@@ -137,7 +137,19 @@ class StreamParser:
         for _ in range(_MAX_INDENT):
             if (yield from source.accept(" ")):
                 self._content.write(" ")
-        return (yield from self._finder.read(self._markers.line_calls))
+        return (yield from self._read_line_calls(self._markers.line_calls))
+
+    def _read_line_calls(self, candidates: tuple[Markup, ...]) -> Wait[bool]:
+        """Read calls at the start of a line. A line of a fenced program is not one."""
+        if self._in_fence:
+            if (yield from self._source.sees(FENCE)):
+                self._in_fence = False
+                return False
+            candidates = tuple(each for each in candidates if not each.is_bare_name)
+        found = yield from self._finder.read(candidates)
+        if not found and self._markers.line_calls and not self._in_fence:
+            self._in_fence = yield from self._source.sees(FENCE)
+        return found
 
     def _read_reasoning(self) -> Wait[None]:
         """Read to the end of reasoning. From a call marker on, it is held until that is known."""

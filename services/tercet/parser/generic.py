@@ -1,11 +1,10 @@
 """The format for a model whose template shows no calls: every common way of writing one."""
 
-from tercet.parser.description import CallSyntax, Cue, Envelope, Format, Literal
-from tercet.parser.families import BUILT_IN
-from tercet.parser.reading.pattern import first_marker, last_marker
+from dataclasses import replace
 
-_FENCE = "```"
-_FENCE_LANGUAGES = ("json", "python", "tool_code", "tool_call", "")
+from tercet.parser.description import HOLE, CallSyntax, Cue, Envelope, Format, Literal
+from tercet.parser.families import BUILT_IN
+from tercet.parser.reading.pattern import FENCE, first_marker, last_marker
 
 
 def _json_or_python(opener: str, closer: str, cue: Cue) -> list[CallSyntax]:
@@ -16,20 +15,21 @@ def _json_or_python(opener: str, closer: str, cue: Cue) -> list[CallSyntax]:
 
 
 def _generic_calls() -> tuple[CallSyntax, ...]:
+    # A message header may begin reasoning or an answer too, which this format does not know.
     marked = [
-        syntax
+        replace(syntax, cue=Cue.WORD) if format.breaks else syntax
         for format in BUILT_IN
-        for syntax in format.calls
-        if syntax.cue is not Cue.LINE_START and not format.breaks
+        for syntax in format.calls[: 1 if format.breaks else None]
+        if syntax.cue is not Cue.LINE_START
     ]
     calls = [*_json_or_python("", "", Cue.LINE_START)]
     calls.append(CallSyntax(Literal(), call_open="{name}", cue=Cue.LINE_START))
-    for language in _FENCE_LANGUAGES:
-        calls += _json_or_python(_FENCE + language, _FENCE, Cue.LINE_START)
+    for language in ("{id}", ""):
+        calls += _json_or_python(FENCE + language, FENCE, Cue.LINE_START)
     calls += marked
     for syntax in marked:
         opener = first_marker(syntax.open or syntax.call_open).strip()
-        if "{name}" not in opener:
+        if not HOLE.search(opener):
             calls += _json_or_python(
                 opener, last_marker(syntax.close or syntax.call_close), syntax.cue
             )

@@ -111,6 +111,7 @@ FORMATS = (
         (_KIMI_3,),
         reasoning=pair("<|open|>think<|sep|>", "<|close|>think<|sep|>"),
         answer=pair("<|open|>response<|sep|>", "<|close|>response<|sep|>"),
+        breaks=("<|close|>message<|sep|>",),
     ),
     Format("minimax_m3", (_MINIMAX_3,), pair("<mm:think>", "</mm:think>")),
 )

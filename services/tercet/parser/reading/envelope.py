@@ -127,7 +127,9 @@ class EnvelopeReader:
                 is_definition |= key == "description" and not self._marked
                 if has_other_keys and not self._unwraps:
                     raise MalformedError(_NO_CALL)
-                if is_call or is_definition:
+                if is_call and is_definition:
+                    calls.spoil("it is the definition of a tool")
+                if is_call:
                     yield from read_json(source)
                 else:
                     wraps_call |= yield from self._value(depth + 1)

@@ -13,6 +13,7 @@ ATOM = re.compile(
 )
 """Cuts markup into bracketed tags, words and single characters."""
 
+FENCE = "```"
 NAME_CHARACTER = r"[\w.:/-]"
 
 # Every hole and gap is bounded, so a pattern is decided within a few hundred characters.

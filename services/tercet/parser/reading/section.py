@@ -191,7 +191,7 @@ class SectionReader:
             return False
         following = yield from source.skip_space()
         on_same_line = "\n" not in source.slice(end, source.offset)
-        yield from source.match(*markup.separator, *_PUNCTUATION)
+        separated = yield from source.match(*markup.separator, *_PUNCTUATION)
         after_separator = yield from source.skip_space()
         if (yield from source.looks_at(markup.next_call)):
             if not markup.call_close:
@@ -203,8 +203,10 @@ class SectionReader:
                 return True
         elif markup.close and (following or source.cut_off):
             raise MalformedError("its closing marker is missing")
-        elif after_separator in ("}", "]", '"') or (
-            markup.is_bare_name and following and on_same_line
+        elif (
+            after_separator in ("}", "]")
+            or (separated and after_separator == '"')
+            or (markup.is_bare_name and following and on_same_line)
         ):
             raise MalformedError("more follows its arguments")
         source.seek(end)
