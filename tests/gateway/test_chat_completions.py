@@ -72,6 +72,17 @@ def test_the_stream_accumulates_to_the_whole_reply(
     assert [(name, json.loads(arguments)) for name, arguments in made] == calls
 
 
+def test_text_that_bypasses_the_parser_equals_text_that_does_not(client):
+    messages = says(
+        "<think>\nhm\n</think>\n\nSo:\n\n</think> 🦀 <tool_call>  \n",
+        tokens_per_second=300,
+        gather_seconds=0,
+    )
+    whole = client.chat.completions.create(model=ALIAS, messages=messages)
+    assert whole.choices[0].message.content == "So:\n\n</think> 🦀 <tool_call>  \n"
+    assert summary(accumulate(client, messages)) == summary(whole)
+
+
 def test_replies_and_chunks_validate_against_the_official_types(http):
     fields = {"tools": TOOLS, "logprobs": True, "top_logprobs": 2}
     ChatCompletion.model_validate(post_chat(http, says(REPLY), **fields).json(), strict=True)

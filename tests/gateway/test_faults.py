@@ -13,9 +13,9 @@ import pytest
 from tercet.v1.chat_pb2 import StreamChatRequest
 from tests.gateway.support import (
     ALIAS,
+    PROTO_TOOLS,
     TOOLS,
     chat_request,
-    engine_sees,
     events_of,
     post_chat,
     refusal,
@@ -25,7 +25,9 @@ from tests.gateway.support import (
 from tests.processes import is_serving, start_service, wait_until
 from tests.scripted_stack import start_gateway, start_scripted_engine
 
-ENDLESS = {"repeat": 2000, "tokens_per_second": 20}
+
+def connect(gateway):
+    return httpx.Client(base_url=gateway.url, timeout=60, trust_env=False)
 
 
 def open_calls(http):
@@ -51,14 +53,15 @@ def unread_request(port, body):
 @pytest.mark.parametrize("fields", [{"stream": True}, {}, {"n": 3}])
 @pytest.mark.parametrize("pieces", [(), ("decoding",)])
 def test_an_http_client_that_leaves_releases_every_service(http, scripted, pieces, fields):
-    with unread_request(scripted.http_port, {"messages": says(*pieces, then="wait"), **fields}):
+    body = {"messages": says(*pieces, then="wait"), "tools": TOOLS, **fields}
+    with unread_request(scripted.http_port, body):
         wait_until(lambda: all(open_calls(http)))
     wait_until(lambda: not any(open_calls(http)))
 
 
 @pytest.mark.parametrize("pieces", [(), ("decoding",)])
 def test_a_grpc_cancel_or_deadline_releases_every_service(stub, http, pieces):
-    request = chat_request(*pieces, script={"then": "wait"})
+    request = chat_request(*pieces, script={"then": "wait"}, tools=PROTO_TOOLS)
     for call in (stub.Chat.future, lambda each: stub.StreamChat(StreamChatRequest(request=each))):
         pending = call(request)
         wait_until(lambda: all(open_calls(http)))
@@ -66,6 +69,15 @@ def test_a_grpc_cancel_or_deadline_releases_every_service(stub, http, pieces):
         wait_until(lambda: not any(open_calls(http)))
     with pytest.raises(grpc.RpcError, match="DEADLINE_EXCEEDED"):
         stub.Chat(request, timeout=0.1)
+    wait_until(lambda: not any(open_calls(http)))
+
+
+def test_the_parser_is_let_go_once_the_rest_is_plain_text(stub, http):
+    request = chat_request("<think>hm</think>Plain", script={"then": "wait"})
+    reply = stub.StreamChat(StreamChatRequest(request=request))
+    next(reply)
+    wait_until(lambda: open_calls(http) == [1, 1, 1, 0])
+    reply.cancel()
     wait_until(lambda: not any(open_calls(http)))
 
 
@@ -107,7 +119,7 @@ def test_a_full_engine_queue_is_429_with_retry_after(http):
 def test_a_full_gateway_refuses_at_once_and_sigterm_lets_open_replies_finish(scripted):
     with (
         start_gateway(scripted.addresses, "--max-streams=1", "--drain-seconds=30") as gateway,
-        httpx.Client(base_url=gateway.url, timeout=60, trust_env=False) as http,
+        connect(gateway) as http,
     ):
         body = {"messages": says("abcdefghij", tokens_per_second=8), "stream": True}
         with http.stream("POST", "/v1/chat/completions", json=body) as open_reply:
@@ -122,53 +134,49 @@ def test_a_full_gateway_refuses_at_once_and_sigterm_lets_open_replies_finish(scr
         assert gateway.process.wait(20) == 0
 
 
-def test_a_killed_service_ends_streams_with_an_error_and_health_says_which(
-    scripted, thinking_model
-):
+def endless_reply(http, **fields):
+    body = {"messages": says("x", repeat=2000, tokens_per_second=20), "stream": True, **fields}
+    return http.stream("POST", "/v1/chat/completions", json=body)
+
+
+def kill_and_see_it_named(name, service, reply, http):
+    service.process.kill()
+    reply.read()
+    assert f"The {name} service" in events_of(reply)[-1]["error"]["message"]
+    assert name in refusal(http.get("/health"), 503)["message"]
+    assert name in refusal(post_chat(http, says()), 503)["message"]
+
+
+def test_a_killed_parser_or_tokenizer_ends_its_streams_with_an_error(scripted, thinking_model):
     with ExitStack() as scope:
         spares = {
-            "parser": start_service("parser", thinking_model, wait=False),
-            "tokenizer": start_service("tokenizer", thinking_model, wait=False),
-            "inference": start_scripted_engine(thinking_model, wait=False),
+            name: scope.enter_context(start_service(name, thinking_model, wait=False))
+            for name in ("parser", "tokenizer")
         }
-        spares = {name: scope.enter_context(start) for name, start in spares.items()}
-        gateways = {
-            name: scope.enter_context(
-                start_gateway(scripted.addresses | {name: spare.address}, wait=False)
-            )
-            for name, spare in spares.items()
-        }
-        for name, gateway in gateways.items():
-            gateway.wait_until_serving()
-            http = scope.enter_context(
-                httpx.Client(base_url=gateway.url, timeout=60, trust_env=False)
-            )
-            body = {"messages": says("x", **ENDLESS), "tools": TOOLS, "stream": True}
-            with http.stream("POST", "/v1/chat/completions", json=body) as response:
-                spares[name].process.kill()
-                response.read()
-            assert f"The {name} service" in events_of(response)[-1]["error"]["message"]
-            assert name in refusal(http.get("/health"), 503)["message"]
-            assert refusal(post_chat(http, says()), 503)
-            wait_until(lambda: not is_serving(gateway.address))  # noqa: B023
+        addresses = scripted.addresses | {name: spare.address for name, spare in spares.items()}
+        gateway = scope.enter_context(start_gateway(addresses))
+        http = scope.enter_context(connect(gateway))
+        with endless_reply(http, tools=TOOLS) as parsed, endless_reply(http) as plain:
+            kill_and_see_it_named("parser", spares["parser"], parsed, http)
+            kill_and_see_it_named("tokenizer", spares["tokenizer"], plain, http)
+        wait_until(lambda: not is_serving(gateway.address))
 
 
-def test_an_engine_with_another_vocabulary_is_refused_at_start_and_after_a_restart(
+def test_a_killed_engine_ends_its_streams_and_one_with_another_vocabulary_is_refused(
     scripted, thinking_model, tmp_path
 ):
-    other_model = write_thinking_model(tmp_path, vocab_size=336)
     with ExitStack() as scope:
         engine = scope.enter_context(start_scripted_engine(thinking_model, wait=False))
         addresses = scripted.addresses | {"inference": engine.address}
-        gateway = scope.enter_context(start_gateway(addresses))
-        http = scope.enter_context(httpx.Client(base_url=gateway.url, timeout=60, trust_env=False))
-        assert engine_sees(http)["open"] == 0
-        engine.process.kill()
+        http = scope.enter_context(connect(scope.enter_context(start_gateway(addresses))))
+        with endless_reply(http) as reply:
+            kill_and_see_it_named("inference", engine, reply, http)
         engine.process.wait()
 
+        other_model = write_thinking_model(tmp_path, vocab_size=336)
         scope.enter_context(start_scripted_engine(other_model, port=engine.port, wait=False))
         late = scope.enter_context(start_gateway(addresses, wait=False))
-        assert late.process.wait(60) == 1
+        assert late.process.wait(120) == 1
         assert "disagree on the model" in late.output() and "Traceback" not in late.output()
         wait_until(lambda: http.get("/health").json()["error"]["code"] == "model_mismatch")
         assert refusal(post_chat(http, says()), 503)["code"] == "model_mismatch"

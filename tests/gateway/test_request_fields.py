@@ -237,3 +237,12 @@ def test_an_unenforceable_schema_is_refused_for_a_strict_tool_and_reported_for_o
 def test_unknown_routes_get_error_bodies(http):
     assert "/v1/embeddings" in refusal(http.post("/v1/embeddings", json={}), 404)["message"]
     assert "GET" in refusal(http.get("/v1/chat/completions"), 405)["message"]
+
+
+def test_malformed_http_is_refused_and_not_quoted_in_the_log(http, scripted):
+    too_long = {"authorization": "Bearer quoted" + "x" * 20_000}
+    assert http.get("/v1/models", headers=too_long).status_code == 400
+    not_gzip = http.post("/tokenize", content=b"{}", headers={"content-encoding": "gzip"})
+    assert "encoding" in refusal(not_gzip)["message"]
+    assert http.get("/health").is_success
+    assert "quoted" not in scripted.output() and "Traceback" not in scripted.output()

@@ -8,7 +8,7 @@ from typing import Any, Generic, TypeVar, cast
 import grpc
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
-from tercet.errors import TercetError, UnavailableError
+from tercet.errors import SetupError, TercetError, UnavailableError
 from tercet.gateway.served_model import ServedModel, agree_on_model
 from tercet.rpc.channel import AFFINITY_HEADER
 from tercet.rpc.status import from_rpc_error
@@ -65,6 +65,13 @@ class Exchange(Incoming[Response], Generic[Request, Response]):
             await self._call.write(request)
             if last:
                 await self._call.done_writing()
+
+    async def hang_up(self) -> None:
+        """End the call cleanly, when nothing more is wanted from it."""
+        with suppress(grpc.aio.AioRpcError):
+            await self._call.done_writing()
+            while await self._call.read() is not grpc.aio.EOF:
+                pass
 
     async def ask(self, request: Request, *, last: bool = False) -> Response:
         await self.send(request, last=last)
@@ -126,9 +133,9 @@ class Backends:
         return Exchange("parser", self._parser.ParseStream())
 
     async def _is_serving(self, service: str) -> bool:
-        request = health_pb2.HealthCheckRequest()
+        check = self._health[service].Check  # type: ignore[attr-defined]
         try:
-            response = await self._health[service].Check(request, timeout=_PROBE_SECONDS)
+            response = await check(health_pb2.HealthCheckRequest(), timeout=_PROBE_SECONDS)
         except grpc.aio.AioRpcError:
             return False
         return bool(response.status == health_pb2.HealthCheckResponse.SERVING)
@@ -142,4 +149,6 @@ async def _result(service: str, call: Awaitable[Response]) -> Response:
 
 
 def _explain(error: grpc.aio.AioRpcError, service: str) -> TercetError:
+    if error.code() == grpc.StatusCode.UNAUTHENTICATED:  # The caller's own key is not at fault.
+        return SetupError(f"The {service} service refused the gateway. Give both the same API key.")
     return from_rpc_error(error, f"The {service} service")

@@ -94,13 +94,6 @@ class Gateway:
         limits.check_options(options)
         if request.prompt and request.prompt_ids:
             raise InvalidInputError("Give `prompt` or `prompt_ids`, not both.", field="prompt_ids")
-        # The engine checks too, but by then another prompt of a batch may have begun to stream.
-        size = model.engine.vocabulary_size
-        if outside := [token for token in request.prompt_ids if not 0 <= token < size]:
-            raise InvalidInputError(
-                f"Token id {outside[0]} is outside the vocabulary, which has {size} ids.",
-                field="prompt_ids",
-            )
         ids = request.prompt_ids or await self.encode(
             request.prompt,
             add_special_tokens=request.add_special_tokens
@@ -109,6 +102,14 @@ class Gateway:
         )
         timings.render = perf_counter() - timings.received_at
         generate = _generate_request(model, ids, options)
+        # The engine checks too, but by then another prompt of a batch may have begun to stream.
+        size = model.engine.vocabulary_size
+        if outside := [token for token in request.prompt_ids if not 0 <= token < size]:
+            raise InvalidInputError(
+                f"Token id {outside[0]} is outside the vocabulary, which has {size} ids.",
+                reason="TOKEN_OUT_OF_RANGE",
+                field="prompt_ids",
+            )
         if _is_constrained(options):
             generate.constraint.CopyFrom(options.constraint)
         if request.HasField("prompt_logprob_count"):

@@ -94,6 +94,7 @@ class Pipeline:
             backends.parse_stream() if job.parse_context else None
         )
         self._streams = [stream for stream in (generation, self._decoder, self._parser) if stream]
+        self._verbatim = False
         self._all_read = False
         self._ledger = TokenLedger(keep_ids=job.include_tokens)
         self._text_length = 0
@@ -112,6 +113,9 @@ class Pipeline:
 
     async def advance(self) -> Update:
         """Wait for tokens, and take them through each hop."""
+        if self._parser and self._verbatim:  # The rest is plain text, so that hop can go.
+            await self._parser.hang_up()
+            self._parser = None
         batch = await self._engine.take()
         self._cached_token_count += batch.cached_token_count
         started = perf_counter()
@@ -154,7 +158,9 @@ class Pipeline:
         request.output.text = text
         request.output.control_spans.extend(decoded.control_spans)
         request.output.controls_marked = True
-        return (await self._parser.ask(request, last=bool(batch.finish_reason))).events
+        parsed = await self._parser.ask(request)
+        self._verbatim = parsed.verbatim
+        return parsed.events
 
     def _settle(self, events: Sequence[Event], batch: GenerateResponse) -> Update:
         """Apply stop strings, and work out which tokens and what finish go with these events."""

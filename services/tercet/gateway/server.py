@@ -1,10 +1,13 @@
 """Puts the gateway's process together: channels, core, HTTP server and ChatService."""
 
 import asyncio
+import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
+from aiohttp.log import server_logger
 
 from tercet.errors import UnavailableError
 from tercet.gateway.backends import Backends
@@ -61,6 +64,7 @@ class GatewayLoader:
     async def _listen(self, server: Server, app: web.Application) -> None:
         host = server.settings.host
         check_port(host, self.http_port)
+        server_logger.addFilter(_is_our_fault)
         # Cancelling a handler when its client leaves is what frees the engine.
         runner = web.AppRunner(
             app, handler_cancellation=True, access_log=None, shutdown_timeout=0.1
@@ -71,3 +75,9 @@ class GatewayLoader:
         await web.TCPSite(
             runner, host, self.http_port, ssl_context=tls, backlog=_CONNECTION_BACKLOG
         ).start()
+
+
+def _is_our_fault(record: logging.LogRecord) -> bool:
+    """aiohttp logs malformed HTTP with a traceback that quotes it, headers and all."""
+    error = record.exc_info and record.exc_info[1]
+    return not isinstance(error, HttpProcessingError | web.RequestPayloadError | ConnectionError)

@@ -24,6 +24,14 @@ _KINDS = {
     errors.DeadlineError: (504, "server_error"),
     errors.TercetError: (500, "server_error"),
 }
+# What HTTP requests call the fields that the services name in their errors.
+_PARAMETERS = {
+    "logprob_count": "logprobs",
+    "prompt_ids": "prompt",
+    "prompt_logprob_count": "logprobs",
+    "stop_ids": "stop_token_ids",
+    "template_options_json": "chat_template_kwargs",
+}
 _EVENT_HEADERS = {
     "Content-Type": "text/event-stream; charset=utf-8",
     "Cache-Control": "no-cache",
@@ -80,7 +88,8 @@ async def stream_events(
 async def report(request: web.Request, error: errors.TercetError) -> web.StreamResponse:
     """Answer with an error: as the response, or as the last event of a stream that has begun."""
     status, kind = next(value for cls, value in _KINDS.items() if isinstance(error, cls))
-    body = {"message": str(error), "type": kind, "param": error.field, "code": error.reason.lower()}
+    param = error.field and _PARAMETERS.get(error.field, error.field).removeprefix("sampling.")
+    body = {"message": str(error), "type": kind, "param": param, "code": error.reason.lower()}
     if _OPEN_STREAM in request:
         stream = request[_OPEN_STREAM]
         await stream.response.write(stream.failure_frame(body))

@@ -5,8 +5,8 @@ from difflib import get_close_matches
 
 from tercet.errors import InvalidInputError
 
-# Fields of OpenAI, vLLM, SGLang and llama.cpp that change the result, each with the values at
-# which it does not. Null and empty values never do.
+# Fields of OpenAI and other servers that change the result, each with the values at which it
+# does not. Null and empty values never do.
 HARMLESS_VALUES: Mapping[str, tuple[object, ...]] = {
     # OpenAI
     "audio": (),
@@ -25,7 +25,12 @@ HARMLESS_VALUES: Mapping[str, tuple[object, ...]] = {
     "verbosity": ("medium",),
     "web_search_options": (),
     # Fields that only some endpoints have
+    "add_special_tokens": (False,),
     "echo": (False,),
+    "input": (),
+    "instructions": (),
+    "messages": (),
+    "text": (),
     "logprobs": (False,),
     "n": (1,),
     "prompt_logprobs": (),
@@ -47,11 +52,24 @@ HARMLESS_VALUES: Mapping[str, tuple[object, ...]] = {
     "no_stop_trim": (False,),
     "prompt_embeds": (),
     "return_tokens_as_token_ids": (False,),
+    "skip_special_tokens": (False,),
     "stop_regex": (),
     "structural_tag": (),
     "truncate_prompt_tokens": (),
     "use_beam_search": (False,),
     "whitespace_pattern": (),
+    # Other servers' names for what Tercet spells differently or lacks
+    "enable_thinking": (),
+    "format": (),
+    "max_new_tokens": (),
+    "min_new_tokens": (0,),
+    "no_repeat_ngram_size": (0,),
+    "num_beams": (1,),
+    "options": (),
+    "stop_sequences": (),
+    "system": (),
+    "think": (),
+    "thinking": (),
     # llama.cpp
     "dry_multiplier": (0,),
     "dynatemp_range": (0,),
