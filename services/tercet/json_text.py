@@ -1,4 +1,4 @@
-"""Reads JSON that came from outside, under a limit on its depth."""
+"""Reads JSON that came from outside, under limits on its depth and size."""
 
 import json
 import math
@@ -9,9 +9,10 @@ from typing import Any
 from tercet.errors import InvalidInputError, check_limit
 
 MAX_DEPTH = 128
+MAX_CONTAINERS = 200_000
+MAX_VALUES = 2_000_000
 
-# The closing quote is optional so that an unterminated string is scanned only once.
-_NOT_BRACKETS = re.compile(r'"[^"\\]*+(?:\\.[^"\\]*+)*+"?|[^"\[\]{}]++', re.DOTALL)
+_NOT_BRACKETS = re.compile(r"[^\[\]{}]+")
 _SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
 _DEPTH_CHANGE = {"[": 1, "{": 1, "]": -1, "}": -1}
 
@@ -20,12 +21,12 @@ def load_json(text: str | bytes, *, field: str) -> Any:
     """Parse `text`, which `field` names in errors. Bytes are UTF-8.
 
     Raises:
-        InvalidInputError: It is not JSON, is nested too deeply, or holds what cannot be passed
+        InvalidInputError: It is not JSON, is over a limit, or holds what cannot be passed
             on as JSON: NaN, an infinite number or half a surrogate pair.
     """
     try:
         source = text.decode("utf-8-sig") if isinstance(text, bytes) else text
-        _check_depth(source, field)
+        _check_structure(source, field)
         value = _DECODER.decode(source)
         if _SURROGATE_ESCAPE.search(source):
             json.dumps(value, ensure_ascii=False).encode()
@@ -40,11 +41,17 @@ def load_json(text: str | bytes, *, field: str) -> Any:
     )
 
 
-def _check_depth(source: str, field: str) -> None:
-    if source.count("[") + source.count("{") > MAX_DEPTH:
-        changes = map(_DEPTH_CHANGE.__getitem__, _NOT_BRACKETS.sub("", source))
-        depth = max(accumulate(changes), default=0)
-        check_limit(f"levels of nesting in {field}", depth, MAX_DEPTH, field=field)
+def _check_structure(source: str, field: str) -> None:
+    if len(source) <= MAX_VALUES and source.count("[") + source.count("{") <= MAX_DEPTH:
+        return
+    # With the escapes gone, every other piece between quotes lies outside the strings.
+    outside = "".join(source.replace("\\\\", "").replace('\\"', "").split('"')[::2])
+    containers = outside.count("[") + outside.count("{")
+    check_limit(f"arrays and objects in {field}", containers, MAX_CONTAINERS, field=field)
+    check_limit(f"values in {field}", outside.count(",") + 1, MAX_VALUES, field=field)
+    brackets = _NOT_BRACKETS.sub("", outside, count=2 * containers + 1)[: 2 * containers]
+    depth = max(accumulate(map(_DEPTH_CHANGE.__getitem__, brackets)), default=0)
+    check_limit(f"levels of nesting in {field}", depth, MAX_DEPTH, field=field)
 
 
 def _finite(number: str) -> float:

@@ -12,7 +12,7 @@ MAX_LEXER_STATES = 250_000
 MAX_COMPILE_FUEL = 4_000_000
 MAX_STEP_FUEL = 1_000_000
 MAX_STEP_ITEMS = 100_000
-MAX_ROW_ITEMS = 20_000
+MAX_ROW_ITEMS = 4_000
 
 _LIMITS = LLParserLimits(
     max_grammar_size=MAX_GRAMMAR_SYMBOLS,
@@ -46,6 +46,7 @@ def explain(message: str) -> InvalidInputError:
     lines = [line.strip() for line in message.splitlines()]
     lines = lines[:1] if message.startswith("panic") else lines
     cause = " ".join(line for line in lines if not re.match(r"\d* ?\||\^|<", line)).strip()
+    cause = "no output can go on from here." if cause.startswith("NoExtension") else cause
     if len(cause) > _LONGEST_CAUSE:
         cause = f"{cause[: _LONGEST_CAUSE // 2]} … {cause[-_LONGEST_CAUSE // 2 :]}"
     if _OVER_A_LIMIT.search(cause):

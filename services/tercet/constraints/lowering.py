@@ -2,12 +2,11 @@
 
 from dataclasses import dataclass
 
-from llguidance import regex_to_lark
-
 from tercet.constraints.gbnf import gbnf_to_lark
 from tercet.constraints.hints import write_hints
 from tercet.constraints.kinds import Choices, Constraint, Gbnf, JsonSchema, Lark, Regex
-from tercet.constraints.rules import Rules, either, literal
+from tercet.constraints.rules import Rules, either, lark_regex, literal
+from tercet.constraints.schema.document import Document
 from tercet.constraints.schema.notation import Notation
 from tercet.constraints.schema.writer import SchemaWriter
 from tercet.errors import InvalidInputError, check_limit
@@ -42,13 +41,14 @@ def lower(constraint: Constraint) -> Language:
     rules = Rules()
     match constraint:
         case JsonSchema(text):
-            writer = SchemaWriter(text, "the schema", Notation(), strict=True, arguments=False)
+            document = Document(text, "schema_json", "the schema")
+            writer = SchemaWriter(document, Notation(), strict=True, arguments=False)
             expression = either(writer.options(writer.root()))
             writer.finish()
             return Language(expression, writer.rules, tuple(writer.keys))
         case Regex(text):
             check_size("regex", len(text))
-            return Language(rules.terminal(f"/(?:{regex_to_lark(text, 'dw')})/"), rules)
+            return Language(rules.terminal(f"/{lark_regex(text) or '(?:)'}/"), rules)
         case Choices(values):
             if not values:
                 raise InvalidInputError("choices must hold at least one string.", field="choices")

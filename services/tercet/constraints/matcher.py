@@ -113,7 +113,10 @@ class Matcher:
                     token = self._first_token(pending + hint[next(starts) :])
                 if token is not None:
                     return token
-        # One pending byte, such as a closing quote, mostly shares a token with what follows.
+        # One pending byte mostly shares a token with what follows, unless it is a space before
+        # a number.
+        if pending == b" ":
+            return self._first_token(b" 1")
         return self._first_token(pending) if len(pending) > 1 else None
 
     def _is_at_a_choice(self) -> bool:

@@ -4,6 +4,10 @@ import json
 from collections.abc import Iterable, Mapping
 from hashlib import blake2b
 
+from llguidance import regex_to_lark
+
+from tercet.errors import InvalidInputError
+
 ANY_TEXT = "/(?s:.*)/"
 
 
@@ -63,6 +67,13 @@ def digest(text: str) -> str:
 def literal(text: str) -> str:
     """The expression for exactly `text`."""
     return json.dumps(text, ensure_ascii=False).replace("\x7f", "\\u007f")
+
+
+def lark_regex(regex: str) -> str:
+    """`regex` as it can stand between slashes, with `\\d` and `\\w` meaning ASCII."""
+    if (len(regex) - len(regex.rstrip("\\"))) % 2:  # The library would drop it in silence.
+        raise InvalidInputError("The regex ends in half an escape.", reason="INVALID_GRAMMAR")
+    return regex_to_lark(regex, "dw")
 
 
 def either(options: Iterable[str]) -> str:

@@ -20,10 +20,10 @@ _DRAFT4 = "draft-04"
 class UnenforceableError(InvalidInputError):
     """A keyword is malformed, or no grammar can enforce it where it stands."""
 
-    def __init__(self, place: Place, why: str, field: str) -> None:
+    def __init__(self, place: Place, why: str, title: str, field: str) -> None:
         path = place.path if len(place.path) <= _LONGEST_PATH else f"…{place.path[-_LONGEST_PATH:]}"
         super().__init__(
-            f'In {field}, "{place.keyword}" at {path} cannot be enforced: {why}.',
+            f'In {title}, "{place.keyword}" at {path} cannot be enforced: {why}.',
             reason="UNENFORCEABLE_SCHEMA",
             field=field,
             keyword=place.keyword,
@@ -35,19 +35,26 @@ class Document:
 
     Args:
         text: The schema as JSON.
-        field: What errors call it.
+        field: The request field that holds it.
+        title: What errors call it.
     """
 
-    def __init__(self, text: str, field: str) -> None:
-        check_limit(f"characters in {field}", len(text), MAX_SCHEMA_CHARACTERS, field=field)
-        raw = load_json(text, field=field)
+    def __init__(self, text: str, field: str, title: str) -> None:
+        check_limit(f"characters in {title}", len(text), MAX_SCHEMA_CHARACTERS, field=field)
+        try:
+            raw = load_json(text, field=title)
+        except InvalidInputError as error:
+            error.field = field
+            raise
         if not isinstance(raw, dict | bool):
             raise InvalidInputError(
-                f"{field} must be a JSON Schema: an object, true or false.",
+                f"There is a fault in {title}: it must be a JSON Schema: an object, true or false.",
                 reason="INVALID_SCHEMA",
                 field=field,
             )
+        self.text = text
         self.field = field
+        self.title = title
         self._steps = 0
         self._nodes: dict[int, Node] = {}
         old = isinstance(raw, dict) and _DRAFT4 in str(raw.get("$schema"))
@@ -60,7 +67,7 @@ class Document:
     def spend(self, steps: int) -> None:
         """Count work, and refuse the schema once it has taken too much."""
         self._steps += steps
-        what = f"steps to rewrite {self.field} as a grammar"
+        what = f"steps to rewrite {self.title} as a grammar"
         check_limit(what, self._steps, MAX_REWRITING_STEPS, field=self.field)
 
     def child(self, node: Node, *keys: str | int) -> Schema:
@@ -92,7 +99,7 @@ class Document:
 
     def refusal(self, place: Place, why: str) -> UnenforceableError:
         """The error for a keyword of this schema."""
-        return UnenforceableError(place, why, self.field)
+        return UnenforceableError(place, why, self.title, self.field)
 
     def _intern(self, raw: dict[str, Any] | bool, resolver: Any, path: str) -> Schema:
         if raw is False:

@@ -96,10 +96,9 @@ class Members:
             f'"" %if {_combine("and", complete)}'
             f" | {self.separator} {pick}::_ %if {_combine('or', may_go_on)}",
         )
-        starts = [rules.rule(f"{pick}::0")]
-        if more:
-            starts.append(rules.rule(f"{self.other} {more} {self.separator} {pick}::0"))
-        return starts
+        # llguidance's optimiser fails if more than one rule gives `pick` its first value.
+        first = rules.rule(f"{pick}::0")
+        return [first, f"{self.other} {more} {self.separator} {first}"] if more else [first]
 
 
 def _combine(operator: str, conditions: list[str]) -> str:

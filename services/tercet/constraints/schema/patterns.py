@@ -3,12 +3,17 @@
 import re
 from functools import lru_cache
 
-from llguidance import LLMatcher, regex_to_lark
+from llguidance import LLMatcher
 
 from tercet.constraints import engine
+from tercet.constraints.rules import lark_regex
 
 _ANYTHING = "(?s:.*)"
-_ATOM = re.compile(r"\\.|\[\^?\]?(?:\\.|[^\]\\])*+\]?|\((?:\?:|\?P?<\w+>)?|.", re.DOTALL)
+_CLASS_PART = r"\\.|[^\]\\]"
+# `\d` within a class has become a class within a class.
+_ATOM = re.compile(
+    rf"\\.|\[\^?\]?(?:\[\^?0-9(?:a-zA-Z_)?\]|{_CLASS_PART})*+\]?|\((?:\?:|\?P?<\w+>)?|.", re.DOTALL
+)
 _QUANTIFIERS = ("*", "+", "?", "{")
 _DEEPEST_ANCHOR = 16
 
@@ -19,8 +24,8 @@ def whole_match(pattern: str) -> str:
     Raises:
         InvalidInputError: The grammar engine cannot use it.
     """
-    atoms = _ATOM.findall(pattern)
-    regex = regex_to_lark("".join(_pad(_pad(atoms, "^"), "$")), "dw")
+    atoms = _ATOM.findall(lark_regex(pattern))
+    regex = "".join(_pad(_pad(atoms, "^"), "$")) or "(?:)"
     _compiled(regex)
     return regex
 
@@ -41,7 +46,7 @@ def matches_nothing(terminal: str) -> bool:
 
 @lru_cache(maxsize=256)
 def _compiled(regex: str) -> LLMatcher:
-    return engine.start_on_bytes(f"start: /(?:{regex})/")
+    return engine.start_on_bytes(f"start: /{regex}/")
 
 
 def _pad(atoms: list[str], anchor: str, depth: int = 0) -> list[str]:

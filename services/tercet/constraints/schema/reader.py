@@ -20,16 +20,16 @@ from tercet.constraints.schema.shapes import (
     Place,
     Schema,
     Shape,
-    Term,
     Text,
     meet,
     shape_of,
 )
 
-_DEEPEST_CHAIN = 64
+_DEEPEST_CHAIN = 48
+_DEEPEST_NEGATION = 4
 _MOST_CASES = 256
 _PROBE_DEPTH = 3
-_STEPS_FOR_A_SUBSCHEMA = 4
+_STEPS_FOR_A_SUBSCHEMA = 3
 _NOT_OBJECTS = [shape for shape in EVERYTHING if not isinstance(shape, Object)]
 
 
@@ -48,22 +48,21 @@ class Reader:
         # Whatever is subtracted must be read exactly: widening it would refuse valid values.
         self._exact = self if strict else Reader(document, strict=True)
         self._known: dict[Schema, list[Shape]] = {(): EVERYTHING, NEVER: []}
-        self._open: set[Term] = set()
+        self._open: set[Schema] = set()
+        self._probed: dict[Schema, list[Shape]] = {}
+        self._probes = 0
 
     def shapes(self, schema: Schema) -> list[Shape]:
         """The values that `schema` accepts. A shape among them may yet prove to be empty."""
         if schema not in self._known:
-            if len(schema) == 1 and not isinstance(schema[0], Negation):
-                shapes = self._read(schema[0])
-            else:
-                shapes = EVERYTHING
-                for term in schema:
-                    if not isinstance(term, Negation):
-                        shapes = self._intersect(shapes, self.shapes((term,)))
-                for term in schema:
-                    if isinstance(term, Negation):
-                        shapes = self._without(shapes, term)
-            self._known[schema] = shapes
+            if schema in self._open or len(self._open) >= _DEEPEST_CHAIN:
+                why = f"it leads back to itself, or through more than {_DEEPEST_CHAIN} subschemas"
+                raise self.document.refusal(_place_of(schema), why)
+            self._open.add(schema)
+            try:
+                self._known[schema] = self._reduce(schema)
+            finally:
+                self._open.remove(schema)
         return self._known[schema]
 
     def give_up(self, error: UnenforceableError) -> None:
@@ -72,25 +71,32 @@ class Reader:
             raise error
         self.unenforced[str(error)] = None
 
-    def _read(self, term: Node | Exactly) -> list[Shape]:
-        self.document.spend(_STEPS_FOR_A_SUBSCHEMA)
-        if isinstance(term, Exactly):
-            return [shape_of(term.value)]
-        if term in self._open or len(self._open) >= _DEEPEST_CHAIN:
-            why = f"it leads back to itself, or through more than {_DEEPEST_CHAIN} subschemas"
-            raise self.document.refusal(Place("$ref", term.path), why)
-        self._open.add(term)
-        try:
-            keywords = Keywords(self.document, term, self.give_up)
-            shapes = keywords.shapes()
-            for keyword in keywords.values:
+    def _reduce(self, schema: Schema) -> list[Shape]:
+        self.document.spend(_STEPS_FOR_A_SUBSCHEMA + len(schema))
+        match schema:
+            case (Exactly(value),):
+                return [shape_of(value)]
+            case (Node() as node,):
+                return self._read(node)
+        parts = (self.shapes((term,)) for term in schema if not isinstance(term, Negation))
+        shapes = reduce(self._intersect, parts, EVERYTHING)
+        for term in schema:
+            if isinstance(term, Negation):
                 try:
-                    shapes = self._apply(shapes, term, keyword, keywords.values)
+                    shapes = self._subtract(shapes, term)
                 except UnenforceableError as error:
                     self.give_up(error)
-            return shapes
-        finally:
-            self._open.remove(term)
+        return shapes
+
+    def _read(self, node: Node) -> list[Shape]:
+        keywords = Keywords(self.document, node, self.give_up)
+        shapes = keywords.shapes()
+        for keyword in keywords.values:
+            try:
+                shapes = self._apply(shapes, node, keyword, keywords.values)
+            except UnenforceableError as error:
+                self.give_up(error)
+        return shapes
 
     def _apply(
         self, shapes: list[Shape], node: Node, keyword: str, values: dict[str, Any]
@@ -178,14 +184,9 @@ class Reader:
                     return True
         return False
 
-    def _without(self, shapes: list[Shape], negation: Negation) -> list[Shape]:
-        try:
-            return self._subtract(shapes, negation)
-        except UnenforceableError as error:
-            self.give_up(error)
-            return shapes
-
     def _subtract(self, shapes: list[Shape], negation: Negation) -> list[Shape]:
+        if negation.depth > _DEEPEST_NEGATION:
+            raise self.document.refusal(negation.place, "it negates itself over and over")
         removed = self._exact.shapes(negation.schema)
         if constants := {shape for shape in removed if isinstance(shape, Constant)}:
             shapes = [s for s in shapes if not (isinstance(s, Constant) and s in constants)]
@@ -224,10 +225,15 @@ class Reader:
     def _probe(self, schema: Schema) -> list[Shape]:
         """At least the values of `schema`, even while it is still being read."""
         self.document.spend(1)
-        try:
-            return self._exact.shapes(schema)
-        except UnenforceableError:
-            return EVERYTHING
+        if schema not in self._probed and self._probes < _PROBE_DEPTH:
+            self._probes += 1
+            try:
+                self._probed[schema] = self._exact.shapes(schema)
+            except UnenforceableError:
+                self._probed[schema] = EVERYTHING
+            finally:
+                self._probes -= 1
+        return self._probed.get(schema, EVERYTHING)
 
     def _intersect(self, first: list[Shape], second: list[Shape]) -> list[Shape]:
         if first is EVERYTHING:
@@ -255,6 +261,14 @@ def needed_parts(shape: Shape) -> list[Schema]:
     if isinstance(shape, Array):
         return [shape.item(index) for index in range(min(shape.fewest, len(shape.prefix) + 1))]
     return []
+
+
+def _place_of(schema: Schema) -> Place:
+    """Who is to blame for a schema that never bottoms out."""
+    for term in schema:
+        if isinstance(term, Negation):
+            return term.place
+    return Place("$ref", next((term.path for term in schema if isinstance(term, Node)), "#"))
 
 
 def _are_distinct(shapes: list[Shape]) -> bool:

@@ -41,6 +41,11 @@ class Negation:
     schema: "Schema"
     place: Place = field(compare=False)
 
+    @property
+    def depth(self) -> int:
+        """How many negations lie within each other here."""
+        return 1 + max((t.depth for t in self.schema if isinstance(t, Negation)), default=0)
+
 
 Term = Node | Exactly | Negation
 Schema = tuple[Term, ...]

@@ -38,8 +38,6 @@ class SchemaWriter:
     """Writes one schema into `rules`.
 
     Args:
-        text: The schema as JSON.
-        field: What errors and notes call it.
         notation: How values are spelled.
         strict: Refuse what cannot be enforced, rather than list it in `unenforced`.
         arguments: It describes a tool's arguments, so keys come in any order, and an object that
@@ -52,8 +50,7 @@ class SchemaWriter:
 
     def __init__(
         self,
-        text: str,
-        field: str,
+        document: Document,
         notation: Notation,
         *,
         strict: bool,
@@ -62,13 +59,13 @@ class SchemaWriter:
     ) -> None:
         self.rules = Rules()
         self.keys: dict[str, None] = {}
-        self._document = Document(text, field)
+        self._document = document
         self._reader = Reader(self._document, strict=strict)
         self._inhabitance = Inhabitance(self._reader)
         self._notation = notation
         self._arguments = arguments
         self._separator = literal(notation.item_separator)
-        self._prefix = f"v{digest(repr((text, field, notation, strict, arguments, variant)))}"
+        self._prefix = f"v{digest(repr((document.text, notation, strict, arguments, variant)))}"
         self._names: dict[Hashable, str] = {}
         self._unwritten: list[tuple[str, Callable[[], str]]] = []
 
@@ -83,11 +80,10 @@ class SchemaWriter:
         if self._arguments:
             shapes = [shape for shape in shapes if isinstance(shape, Object)]
         if not shapes:
-            field = self._document.field
             raise InvalidInputError(
-                f"No {'object' if self._arguments else 'value'} can satisfy {field}.",
+                f"No {'object' if self._arguments else 'value'} can satisfy {self._document.title}.",
                 reason="UNSATISFIABLE_SCHEMA",
-                field=field,
+                field=self._document.field,
             )
         return shapes
 

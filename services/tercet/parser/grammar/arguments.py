@@ -6,6 +6,7 @@ from threading import Lock
 from cachetools import LRUCache, cached
 
 from tercet.constraints.rules import Rules, either, literal
+from tercet.constraints.schema.document import Document
 from tercet.constraints.schema.notation import Notation
 from tercet.constraints.schema.shapes import Object, Schema, Text
 from tercet.constraints.schema.writer import SchemaWriter
@@ -51,9 +52,9 @@ def write_arguments(tool: Tool, body: Body, markup: Markup) -> Arguments:
 # Each tool has its own entry, since callers add to a catalogue and take from it.
 @cached(LRUCache(CACHE_CHARACTERS, lambda arguments: arguments.size), lock=Lock())
 def _write(tool: Tool, body: Literal | Tagged | None, markup: Markup) -> Arguments:
+    title = f'the parameters of tool "{tool.name[:100]}"'
     writer = SchemaWriter(
-        tool.parameters_json.strip() or _NO_ARGUMENTS,
-        f'the parameters of tool "{tool.name[:100]}"',
+        Document(tool.parameters_json.strip() or _NO_ARGUMENTS, "tools", title),
         literal_notation(body, markup) if isinstance(body, Literal) else Notation(),
         strict=tool.strict,
         arguments=True,
