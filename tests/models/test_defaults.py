@@ -42,5 +42,5 @@ def test_a_gguf_files_settings_are_read(llama, tmp_path):
 
 
 def test_a_bad_default_is_named(llama):
-    with pytest.raises(SetupError, match="bad default for top_p: 7"):
+    with pytest.raises(SetupError, match="bad default: top_p is 7"):
         defaults_of(llama, top_p=7)

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
+from onnxruntime.quantization import quantize_dynamic
 
 from tercet.constraints.kinds import Regex
 from tercet.errors import SetupError
@@ -109,6 +110,12 @@ def test_a_graph_that_padding_would_mislead_is_not_batched(tmp_path):
 
     folder = copy_export("optimum", tmp_path)
     edit_graph(folder, ignore_the_mask)
+    assert not abilities_of(folder).batches
+
+
+def test_a_graph_whose_rows_share_a_quantisation_scale_is_not_batched(tmp_path):
+    folder = copy_export("optimum", tmp_path)
+    quantize_dynamic(folder / "model.onnx", folder / "model.onnx")
     assert not abilities_of(folder).batches
 
 

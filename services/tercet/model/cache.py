@@ -111,7 +111,7 @@ def _build(entry: Path, label: str, build: Callable[[Path], object]) -> None:
 
 
 def _label_if_whole(entry: Path) -> str | None:
-    with suppress(OSError, ValueError, KeyError, TypeError):
+    with suppress(OSError, ValueError, KeyError, TypeError, AttributeError):
         manifest = json.loads((entry / _MANIFEST).read_text())
         if manifest["sizes"].items() <= _file_sizes(entry).items():
             return str(manifest["label"])

@@ -9,6 +9,7 @@ from tercet.errors import SetupError
 from tercet.model.gguf import read_gguf
 from tercet.model.layout import GENAI_CONFIG
 from tercet.model.source import ModelSource
+from tercet.model.validation import first_problem
 
 # Settings that Tercet has no counterpart for, each with the value at which it does nothing.
 _UNSUPPORTED_SAMPLERS = {
@@ -75,11 +76,7 @@ def load_generation_defaults(source: ModelSource) -> GenerationDefaults:
     try:
         return GenerationDefaults.model_validate(settings | {"unused": unused})
     except ValidationError as error:
-        problem = error.errors()[0]
-        raise SetupError(
-            f"{source.name} has a bad default for {problem['loc'][0]}: "
-            f"{problem['input']!r:.80}. {problem['msg']}."
-        ) from error
+        raise SetupError(f"{source.name} has a bad default: {first_problem(error)}.") from error
 
 
 def _read_settings(source: ModelSource) -> dict[str, Any]:

@@ -2,9 +2,8 @@
 
 import os
 import re
+from collections.abc import Iterator
 from pathlib import Path
-
-from pydantic import BaseModel, Field, ValidationError
 
 from tercet.errors import NotFoundError, SetupError
 from tercet.model.files import FileKind, expect_kind, expect_size, read_json
@@ -14,18 +13,9 @@ from tercet.model.source import ModelSource
 _STORES = ("~/.ollama/models", "/usr/share/ollama/.ollama/models", "/var/lib/ollama/models")
 _DEFAULT_HOST_AND_NAMESPACE = ["registry.ollama.ai", "library"]
 _NAME = re.compile(r"(?P<path>(\w[\w.:-]*/){0,2}\w[\w.-]*)(:(?P<tag>\w[\w.-]*))?", re.ASCII)
+_DIGEST = re.compile(r"sha256[:-][0-9a-f]{64}")
 # The template layer is in Go's syntax; the GGUF's own template, or its family's, replaces it.
 _KNOWN_LAYERS = {"model", "system", "params", "template", "license", "projector"}
-
-
-class _Layer(BaseModel):
-    media_type: str = Field(alias="mediaType")
-    digest: str = Field(pattern=r"^sha256[:-][0-9a-f]{64}$")
-    size: int
-
-
-class _Manifest(BaseModel):
-    layers: list[_Layer] | None = None
 
 
 def read_ollama_model(spec: str) -> ModelSource:
@@ -33,8 +23,7 @@ def read_ollama_model(spec: str) -> ModelSource:
     name = spec.partition(":")[2]
     store, manifest = _find_manifest(name)
     blobs: dict[str, list[Path]] = {}
-    for layer in _read_layers(manifest):
-        role = layer.media_type.removeprefix("application/vnd.ollama.image.")
+    for role, blob_name, size in _read_layers(manifest):
         if role not in _KNOWN_LAYERS:
             raise SetupError(
                 f"{spec} has a layer of type {role!r}, which Tercet does not support. "
@@ -42,11 +31,11 @@ def read_ollama_model(spec: str) -> ModelSource:
                 reason="UNSUPPORTED_LAYER",
                 layer=role,
             )
-        blob = store / "blobs" / layer.digest.replace(":", "-")
+        blob = store / "blobs" / blob_name
         if role in ("model", "system", "params"):
             if not blob.is_file():
                 raise _not_pulled(f"The {role} layer of {spec} is missing from {store}", name)
-            expect_size(blob, layer.size)
+            expect_size(blob, size)
         blobs.setdefault(role, []).append(blob)
     if "model" not in blobs:
         raise SetupError(f"{spec} has no weights on this machine; it may be a cloud model.")
@@ -80,11 +69,18 @@ def _find_manifest(name: str) -> tuple[Path, Path]:
     raise _not_pulled(f"Ollama has no model {name} in {stores[0]}", name)
 
 
-def _read_layers(manifest: Path) -> list[_Layer]:
-    try:
-        return _Manifest.model_validate(read_json(manifest)).layers or []
-    except ValidationError as error:
-        raise SetupError(f"{manifest} is not an Ollama manifest.") from error
+def _read_layers(manifest: Path) -> Iterator[tuple[str, str, int]]:
+    """Each layer's role, file name and size."""
+    layers = read_json(manifest).get("layers") or []
+    for layer in layers if isinstance(layers, list) else [None]:
+        match layer:
+            case {"mediaType": str(kind), "digest": str(digest), "size": int(size)} if (
+                _DIGEST.fullmatch(digest)
+            ):
+                role = kind.removeprefix("application/vnd.ollama.image.")
+                yield role, digest.replace(":", "-"), size
+            case _:
+                raise SetupError(f"{manifest} is not an Ollama manifest.")
 
 
 def _read_text(blob: Path) -> str:

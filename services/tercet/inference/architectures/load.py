@@ -18,6 +18,7 @@ from tercet.model.files import read_json
 from tercet.model.gguf import read_gguf
 from tercet.model.locate import locate_model
 from tercet.model.source import ModelSource
+from tercet.model.validation import first_problem
 
 
 def locate_weights(spec: str, revision: str | None) -> ModelSource:
@@ -85,7 +86,7 @@ def _read_config(source: ModelSource) -> dict[str, Any]:
 
 
 def _describe(model: str, config: Mapping[str, Any], context_tokens: int | None) -> Architecture:
-    model_type = str(config.get("model_type", "unnamed"))
+    model_type = str(config.get("model_type", "unnamed")).strip().lower()
     if model_type not in FAMILIES:
         raise SetupError(
             f"{model} has the architecture {model_type!r}, which Tercet does not build. It builds "
@@ -95,22 +96,12 @@ def _describe(model: str, config: Mapping[str, Any], context_tokens: int | None)
             architecture=model_type,
         )
     try:
-        return FAMILIES[model_type].model_validate(config).describe(context_tokens)
+        family = FAMILIES[model_type].model_validate({**config, "model_type": model_type})
+        return family.describe(context_tokens)
     except (ValueError, OverflowError) as error:
+        problem = first_problem(error) if isinstance(error, ValidationError) else error
         raise SetupError(
-            f"Tercet cannot build {model} as {model_type}: {_first_problem(error)}.",
+            f"Tercet cannot build {model} as {model_type}: {problem}.",
             reason="UNSUPPORTED_ARCHITECTURE",
             architecture=model_type,
         ) from error
-
-
-def _first_problem(error: Exception) -> str:
-    if not isinstance(error, ValidationError):
-        return str(error)
-    problem = error.errors()[0]
-    setting = ".".join(map(str, problem["loc"]))
-    if not setting:
-        return problem["msg"].removeprefix("Value error, ")
-    if problem["type"] == "missing":
-        return f"{setting} is missing"
-    return f"{setting} is {problem['input']!r:.80}, but {problem['msg'].replace('Input', 'it', 1)}"

@@ -9,6 +9,7 @@ from tercet.errors import SetupError
 from tercet.model.files import read_json
 from tercet.model.layout import GENAI_CONFIG
 from tercet.model.source import ModelSource
+from tercet.model.validation import first_problem
 
 # genai_config.json does not record where long rope changes frequencies, which no cache survives.
 _LONG_ROPE_CONTEXT = 131_072
@@ -75,9 +76,7 @@ def read_export(source: ModelSource) -> Export:
             return _from_genai(_GenaiModel.model_validate(genai.get("model")), weight_bytes)
         config = _Config.model_validate(read_json(source.path / "config.json"))
     except ValidationError as error:
-        problem = error.errors()[0]
-        setting = ".".join(map(str, problem["loc"])) or "model"
-        raise SetupError(f"{source.name} has a bad config: {setting}: {problem['msg']}.") from error
+        raise SetupError(f"{source.name} has a bad config: {first_problem(error)}.") from error
     context = config.context
     if "long_factor" in (config.rope or {}):
         context = config.original_max_position_embeddings or _SHORT_ROPE_CONTEXTS["phi3"]

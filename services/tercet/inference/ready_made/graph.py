@@ -1,7 +1,6 @@
 """Someone else's decoder graph: what it takes, and one run of it."""
 
 from collections.abc import Sequence
-from itertools import count, takewhile
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -115,10 +114,10 @@ class ExportedGraph:
         def named(role: str, layer: int) -> str:
             return self._names[role].replace("%d", str(layer))
 
-        layers = takewhile(lambda layer: named("past_key_names", layer) in self._inputs, count())
+        layers = [i for i in range(len(self._inputs)) if named("past_key_names", i) in self._inputs]
         cache = [
             self._cache_tensor(named(f"past_{k}_names", layer), named(f"present_{k}_names", layer))
-            for layer, _ in zip(layers, self._inputs, strict=False)
+            for layer in layers
             for k in ("key", "value")
         ]
         if not cache:

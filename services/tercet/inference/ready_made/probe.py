@@ -14,8 +14,9 @@ from tercet.inference.ready_made.graph import ExportedGraph, GraphError
 
 # Two texts of unlike lengths, each within one block.
 _TEXTS = ([41, 17, 88, 52, 9, 73, 30, 64, 25, 96, 12, 59], [77, 21, 45])
-# As a share of the logits' spread. Rounding stays far below it, and wrong padding far above.
-_TOLERANCE = 0.03
+# As shares of the logits' spread. Another batch size rounds differently; wrong padding does more.
+_ROUNDING = 0.03
+_EXACT = 1e-4
 
 
 class Abilities(NamedTuple):
@@ -46,12 +47,19 @@ def probe(name: str, graph: ExportedGraph) -> Abilities:
     alone = np.concatenate([run(False, chunk) for chunk in last_tokens])
     if not np.isfinite(alone).all():
         raise SetupError(f"{name} gives logits that are not finite. Its weights may be damaged.")
+    width, longer = alone.shape[1], last_tokens[0]
     for in_place in (True, False):
         with suppress(GraphError):
-            errors = (run(in_place, *last_tokens) - alone).std(axis=1) / alone.std(axis=1)
-            if errors.max() < _TOLERANCE:
-                return Abilities(alone.shape[1], in_place, batches=True)
-    return Abilities(alone.shape[1], writes_in_place=False, batches=False)
+            together = run(in_place, *last_tokens)
+            # A graph that quantises a whole batch at one scale lets neighbours change a result.
+            beside_itself = run(in_place, longer, longer)
+            if _agree(together, alone, _ROUNDING) and _agree(together[0], beside_itself[0], _EXACT):
+                return Abilities(width, in_place, batches=True)
+    return Abilities(width, writes_in_place=False, batches=False)
+
+
+def _agree(logits: Floats, expected: Floats, tolerance: float) -> bool:
+    return bool(((logits - expected).std(axis=-1) < tolerance * expected.std(axis=-1)).all())
 
 
 def _chunk(index: int, start: int, end: int) -> Chunk:
