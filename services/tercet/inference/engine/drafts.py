@@ -6,14 +6,13 @@ of guess has a running hit rate, and a draft grows only while it is expected to 
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from cachetools import LRUCache
 
 from tercet.constraints.matcher import Matcher
-from tercet.inference.engine.lookup import BOUNDARY, LONGEST_MATCH, longest_match, spell
+from tercet.inference.engine.lookup import BOUNDARY, LONGEST_MATCH, Match, longest_match, spell
 from tercet.inference.engine.runtime import Draw, StepCosts
 from tercet.inference.engine.sequence import Sequence
 
@@ -32,6 +31,7 @@ _Source = Literal["grammar", "own", "earlier"]
 class _Kind(NamedTuple):
     source: _Source
     match_length: int
+    repeated: bool | None
     structured: bool
     greedy: bool
 
@@ -88,7 +88,7 @@ class Drafter:
         step_cost = costs.fixed / batch_size + costs.reading_per_key * length
         room = min(_MOST_TOKENS, sequence.room - 1)
         draft, matcher, chance = Draft(), sequence.matcher, 1.0
-        while guesses := sorted(self._guesses(sequence, record, draft.tokens, matcher)):
+        while guesses := self._guesses(sequence, record, draft.tokens, matcher):
             record.unscored.append((length + len(draft.tokens), guesses))
             best = guesses[-1]
             if best.token in sequence.request.stop_ids:
@@ -97,7 +97,8 @@ class Drafter:
             if matcher:
                 matcher = matcher.copy()
                 run += _advance(matcher, best.token)
-            chance *= best.chance
+            rival = max((each.chance for each in guesses if each.token != best.token), default=0)
+            chance *= best.chance / max(1, best.chance + rival)
             # A hit saves a step. A miss wastes the run, which a hit would have had to compute.
             worthwhile = chance * step_cost > (1 - chance) * len(run) * token_cost
             if (
@@ -134,28 +135,36 @@ class Drafter:
 
     def _guesses(
         self, sequence: Sequence, record: _Record, ahead: list[int], matcher: Matcher | None
-    ) -> Iterator[_Guess]:
-        structured, greedy = bool(matcher and not matcher.can_end), sequence.request.sampling.greedy
-
-        def guess(token: int, kind: _Kind) -> _Guess:
-            hits = record.hits[kind] + _SHARED_RATE_WEIGHT * self._shared_rate(kind)
-            return _Guess(hits / (record.tries[kind] + _SHARED_RATE_WEIGHT), token, kind)
-
-        if matcher and (likely := matcher.likely_token()) is not None:
-            yield guess(likely, _Kind("grammar", 0, structured, greedy))
+    ) -> list[_Guess]:
+        """Each source's guess at the token after `ahead`, the likeliest last."""
         own = record.text + spell(ahead)
-        texts: dict[_Source, str] = {
-            "own": own,
-            "earlier": self._earlier.get(sequence.request.cache_salt, ""),
+        ending = own[-LONGEST_MATCH:]
+        matches: dict[_Source, Match | None] = {
+            "own": longest_match(own, ending),
+            "earlier": longest_match(self._earlier.get(sequence.request.cache_salt, ""), ending),
         }
-        for source, text in texts.items():
-            match = longest_match(text, own[-LONGEST_MATCH:])
+        if matcher and (likely := matcher.likely_token()) is not None:
+            matches["grammar"] = Match(likely, length=0)
+        structured, greedy = bool(matcher and not matcher.can_end), sequence.request.sampling.greedy
+        guesses = []
+        for source, match in matches.items():
             if match and (matcher is None or matcher.allows(match.token)):
-                yield guess(match.token, _Kind(source, match.length, structured, greedy))
+                kind = _Kind(source, match.length, match.repeated, structured, greedy)
+                hits = record.hits[kind] + _SHARED_RATE_WEIGHT * self._shared_rate(kind)
+                chance = hits / (record.tries[kind] + _SHARED_RATE_WEIGHT)
+                guesses.append(_Guess(chance, match.token, kind))
+        return sorted(guesses, key=lambda guess: guess.chance)
 
     def _shared_rate(self, kind: _Kind) -> float:
-        first_estimate = kind.match_length / (kind.match_length + 2) if kind.match_length else 0.7
-        return self._rates.get(kind, first_estimate)
+        return self._rates[kind] if kind in self._rates else _first_estimate(kind)
+
+
+def _first_estimate(kind: _Kind) -> float:
+    """Roughly the rates seen on tool calls, JSON and prose."""
+    if kind.source == "grammar":
+        return 0.95 if kind.structured else 0.6
+    odds = kind.match_length / 4 * {True: 2, None: 1, False: 0.1}[kind.repeated]
+    return odds / (1 + odds)
 
 
 def _advance(matcher: Matcher, token: int) -> list[int]:

@@ -16,21 +16,28 @@ def spell(tokens: Iterable[int]) -> str:
 
 
 class Match(NamedTuple):
-    """The last `length` tokens were once followed by `token`."""
+    """The last `length` tokens were once followed by `token`.
+
+    Attributes:
+        repeated: Whether the same followed them the time before; None if there was no such time.
+    """
 
     token: int
     length: int
+    repeated: bool | None = None
 
 
 def longest_match(text: str, ending: str) -> Match | None:
     """The latest place in `text` where the most of `ending` appears and something follows."""
-    match, before = None, len(text) - 1
-    for length in range(1, min(LONGEST_MATCH, len(ending)) + 1):
+    length, end = 0, len(text) - 1
+    while length < min(LONGEST_MATCH, len(ending)):
         # A longer match is also a shorter one, so it cannot end any later.
-        found = text.rfind(ending[-length:], 0, before)
+        found = text.rfind(ending[-length - 1 :], 0, end)
         if found < 0:
             break
-        before = found + length
-        if text[before] != BOUNDARY:
-            match = Match(ord(text[before]), length)
-    return match
+        length += 1
+        end = found + length
+    if not length or text[end] == BOUNDARY:
+        return None
+    before = text.rfind(ending[-length:], 0, end - 1)
+    return Match(ord(text[end]), length, None if before < 0 else text[before + length] == text[end])
