@@ -97,6 +97,22 @@ def test_unusable_input_is_explained(chat, stdin, message):
     assert message in result.stderr
 
 
+@pytest.mark.parametrize(
+    ("arguments", "status", "message"),
+    [(["caf\udce9"], 2, "not UTF-8"), (["--api-key", "é", "Hello"], 1, "printable ASCII")],
+)
+def test_an_argument_that_cannot_be_sent_is_explained(chat, arguments, status, message):
+    result = chat(*arguments)
+    assert (result.returncode, "Traceback" in result.stderr) == (status, False)
+    assert message in result.stderr
+
+
+def test_text_is_utf8_whatever_the_locale(environment):
+    locale = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    result = run_tercet("chat", f"é {script('世界')}", env=environment | locale)
+    assert (result.stdout, result.stderr) == ("世界\n", "")
+
+
 def test_an_absent_gateway_is_explained(chat):
     address = f"127.0.0.1:{free_port()}"
     result = chat("--gateway-address", address, "Hello")

@@ -419,7 +419,10 @@ func (x *ParseStreamRequest) GetFinishReason() FinishReason {
 type ParseStreamResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The events, in order; none while the text is still ambiguous.
-	Events        []*Event `protobuf:"bytes,1,rep,name=events,proto3" json:"events,omitempty"`
+	Events []*Event `protobuf:"bytes,1,rep,name=events,proto3" json:"events,omitempty"`
+	// Nothing is held back, and all further text will be content exactly as it is written.
+	// The caller may stop sending.
+	Verbatim      bool `protobuf:"varint,2,opt,name=verbatim,proto3" json:"verbatim,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -459,6 +462,13 @@ func (x *ParseStreamResponse) GetEvents() []*Event {
 		return x.Events
 	}
 	return nil
+}
+
+func (x *ParseStreamResponse) GetVerbatim() bool {
+	if x != nil {
+		return x.Verbatim
+	}
+	return false
 }
 
 // What a reply may contain.
@@ -918,9 +928,10 @@ const file_tercet_v1_parser_proto_rawDesc = "" +
 	"\x12ParseStreamRequest\x121\n" +
 	"\acontext\x18\x01 \x01(\v2\x17.tercet.v1.ParseContextR\acontext\x12-\n" +
 	"\x06output\x18\x02 \x01(\v2\x15.tercet.v1.OutputTextR\x06output\x12<\n" +
-	"\rfinish_reason\x18\x03 \x01(\x0e2\x17.tercet.v1.FinishReasonR\ffinishReason\"?\n" +
+	"\rfinish_reason\x18\x03 \x01(\x0e2\x17.tercet.v1.FinishReasonR\ffinishReason\"[\n" +
 	"\x13ParseStreamResponse\x12(\n" +
-	"\x06events\x18\x01 \x03(\v2\x10.tercet.v1.EventR\x06events\"\xac\x02\n" +
+	"\x06events\x18\x01 \x03(\v2\x10.tercet.v1.EventR\x06events\x12\x1a\n" +
+	"\bverbatim\x18\x02 \x01(\bR\bverbatim\"\xac\x02\n" +
 	"\x13BuildGrammarRequest\x12%\n" +
 	"\x05tools\x18\x01 \x03(\v2\x0f.tercet.v1.ToolR\x05tools\x126\n" +
 	"\vtool_choice\x18\x02 \x01(\v2\x15.tercet.v1.ToolChoiceR\n" +

@@ -35,6 +35,7 @@ type ParserServiceClient interface {
 	// Reads a whole output. The result is the folded ParseStream.
 	Parse(ctx context.Context, in *ParseRequest, opts ...grpc.CallOption) (*ParseResponse, error)
 	// Reads an output as it is generated, one response for each request.
+	// A stream that is closed without a finish reason gets one more, with what was held back.
 	// Where the text is cut never changes the folded result.
 	ParseStream(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[ParseStreamRequest, ParseStreamResponse], error)
 	// Builds the constraint under which the model can only write valid calls and answers.
@@ -115,6 +116,7 @@ type ParserServiceServer interface {
 	// Reads a whole output. The result is the folded ParseStream.
 	Parse(context.Context, *ParseRequest) (*ParseResponse, error)
 	// Reads an output as it is generated, one response for each request.
+	// A stream that is closed without a finish reason gets one more, with what was held back.
 	// Where the text is cut never changes the folded result.
 	ParseStream(grpc.BidiStreamingServer[ParseStreamRequest, ParseStreamResponse]) error
 	// Builds the constraint under which the model can only write valid calls and answers.
