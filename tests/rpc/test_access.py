@@ -74,6 +74,20 @@ async def test_tls_admits_only_the_callers_that_it_should(tmp_path, mutual):
         assert await admitted(ours.credentials(presenting=theirs)) != mutual
 
 
+async def test_pem_files_saved_with_a_bom_and_crlf_work(tmp_path):
+    ours = Authority(tmp_path / "ours")
+    for path in (ours.ca, ours.cert, ours.key):
+        path.write_text(path.read_text(), encoding="utf-8-sig", newline="\r\n")
+    files = {
+        "tls_cert": ours.cert,
+        "tls_key": ours.key,
+        "tls_ca": ours.ca,
+        "tls_client_ca": ours.ca,
+    }
+    async with toy_server(**files) as (_, peer):
+        assert await peer.Encode(order("")).code() == Code.OK
+
+
 async def test_a_key_that_is_not_the_certificates_is_named_as_the_cause(tmp_path):
     ours, theirs = Authority(tmp_path / "ours"), Authority(tmp_path / "theirs")
     with pytest.raises(SetupError, match="KEY_VALUES_MISMATCH"):

@@ -1,6 +1,7 @@
 """TLS and mutual TLS from a server's settings."""
 
 import ssl
+from codecs import BOM_UTF8
 from pathlib import Path
 
 import grpc
@@ -37,8 +38,8 @@ def server_credentials(settings: ServerSettings) -> grpc.ServerCredentials | Non
         return None
     ssl_context(settings)  # gRPC would report bad files as a failure to bind.
     return grpc.ssl_server_credentials(
-        [(settings.tls_key.read_bytes(), settings.tls_cert.read_bytes())],
-        root_certificates=_read(settings.tls_client_ca),
+        [(_read(settings.tls_key), _read(settings.tls_cert))],
+        root_certificates=settings.tls_client_ca and _read(settings.tls_client_ca),
         require_client_auth=settings.tls_client_ca is not None,
     )
 
@@ -47,10 +48,9 @@ def channel_credentials(settings: ServerSettings) -> grpc.ChannelCredentials | N
     """The credentials for calling another service, or None when it is called in the clear."""
     if settings.tls_ca is None:
         return None
-    return grpc.ssl_channel_credentials(
-        settings.tls_ca.read_bytes(), _read(settings.tls_key), _read(settings.tls_cert)
-    )
+    files = filter(None, (settings.tls_ca, settings.tls_key, settings.tls_cert))
+    return grpc.ssl_channel_credentials(*map(_read, files))
 
 
-def _read(path: Path | None) -> bytes | None:
-    return path.read_bytes() if path else None
+def _read(path: Path) -> bytes:
+    return path.read_bytes().removeprefix(BOM_UTF8)
