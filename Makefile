@@ -42,8 +42,10 @@ test-gpu: $(INSTALLED_DEV) ## Run the engine's tests and benchmark on a real GPU
 soak: $(INSTALLED_DEV) ## Run the long soak test
 	$(BIN)/pytest -m soak -s $(ARGS)
 
-bench: $(INSTALLED_DEV) ## Run the benchmarks
-	$(BIN)/python -m benchmarks
+bench: $(INSTALLED_DEV) ## Time the stack, then each part; ARGS=... can name peers
+	$(BIN)/python -m benchmarks $(ARGS)
+	@for part in engine tokenizer_speed parser_speed grammar stack service_costs; do \
+		echo; echo "== $$part"; $(BIN)/python -m benchmarks.$$part || exit; done
 
 lint: $(INSTALLED_DEV) ## Check style, types, import rules, the protos and their stubs
 	$(BIN)/ruff check
