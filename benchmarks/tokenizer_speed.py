@@ -70,7 +70,7 @@ def encode(arguments):
             start = 100_000
             for warm_up in contenders.values():
                 warm_up(text[:start])
-            for size, count in ((200, 200), (10_000, 15), (100_000, 7), (1_000_000, 3)):
+            for size, count in ((200, 200), (10_000, 30), (100_000, 25), (1_000_000, 3)):
                 endless = text * (2 + size * count // len(text))
                 slices = [endless[start + size * n : start + size * (n + 1)] for n in range(count)]
                 start = (start + size * count) % len(text)

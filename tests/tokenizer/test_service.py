@@ -10,7 +10,7 @@ from tercet.v1 import common_pb2, tokenizer_pb2_grpc
 from tercet.v1 import tokenizer_pb2 as pb
 from tests.processes import start_service
 from tests.tokenizer import cases
-from tests.tokenizer.support import REFERENCES, conversation_of, request_of, tiny_model
+from tests.tokenizer.support import REFERENCES, conversation_of, load, request_of, tiny_model
 
 HELLO, WORLD, END_OF_TEXT = 15496, 995, 50256
 USER = {"role": common_pb2.ROLE_USER, "content": "Hi"}
@@ -66,6 +66,12 @@ def test_a_batch_encodes_counts_and_decodes(stub, name):
     assert END_OF_TEXT not in results[2].ids
     assert counts == [len(result.ids) for result in results]
     assert stub.Decode(pb.DecodeRequest(tokenizer=name, inputs=results)).texts == texts
+
+
+def test_a_long_text_gives_the_same_ids_as_in_process(stub):
+    text = cases.PROSE + cases.CJK
+    ids = stub.Encode(pb.EncodeRequest(texts=[text])).results[0].ids
+    assert ids == load(cases.GRANITE).vocabulary.encode(text)
 
 
 def test_markers_are_parsed_or_skipped_on_request(stub):

@@ -14,6 +14,7 @@ from tercet.rpc.handlers import Context
 from tercet.tokenizer.conversation import Conversation, Message, Tool, ToolCall
 from tercet.tokenizer.core import Tokenizer
 from tercet.tokenizer.decoder import Decoded, Decoder, DecodeStream
+from tercet.tokenizer.packing import fill_ids
 from tercet.v1 import common_pb2
 from tercet.v1 import tokenizer_pb2 as pb
 
@@ -24,8 +25,8 @@ MAX_MESSAGES = 10_000
 MAX_TOOLS = 1_024
 MAX_TOOL_CALLS = 20_000
 
-# Work up to about a millisecond runs on the event loop, where it saves two thread switches.
-_INLINE_BYTES = 64 * 1024
+# Work up to a millisecond or two runs on the event loop, where it saves two thread switches.
+_INLINE_BYTES = 128 * 1024
 _INLINE_IDS = 4096
 _BYTES_PER_ITEM = 256
 
@@ -63,7 +64,7 @@ class TokenizerService:
         def respond() -> pb.EncodeResponse:
             response = pb.EncodeResponse()
             for text in texts:
-                response.results.add().ids.extend(encode(text).ids)
+                fill_ids(response.results.add(), encode(text))
             return response
 
         return await _run(respond, large)
