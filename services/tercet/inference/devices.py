@@ -1,17 +1,33 @@
 """Chooses the runtime for a model and a device."""
 
-from tercet.errors import SetupError
+from typing import Literal
+
 from tercet.inference.cpu.runtime import load_cpu_runtime
 from tercet.inference.engine.runtime import Runtime
+from tercet.inference.gpu.cuda import Cuda
+from tercet.inference.gpu.load import load_gpu_runtime
+from tercet.inference.gpu.nvidia import has_nvidia_gpu
+from tercet.inference.gpu.webgpu import WebGpu
 from tercet.inference.ready_made.runtime import ReadyMadeRuntime
-from tercet.inference.settings import RuntimeSettings
+from tercet.inference.settings import Device, RuntimeSettings
 from tercet.model.source import ModelSource
+
+GPU_PROVIDERS = {"cuda": Cuda, "webgpu": WebGpu}
+
+
+def choose_device(asked: Device) -> Literal["cpu", "cuda", "webgpu"]:
+    """An NVIDIA GPU is chosen even if it cannot be used, so that its fault is not hidden."""
+    if asked != "auto":
+        return asked
+    return "cuda" if has_nvidia_gpu() else "cpu"
 
 
 def load_runtime(source: ModelSource, settings: RuntimeSettings, vocabulary_size: int) -> Runtime:
     """A head is often padded past `vocabulary_size`; the runtime never picks from that part."""
     if source.kind == "onnx":
         return ReadyMadeRuntime(source, settings, vocabulary_size)
-    if settings.device not in ("auto", "cpu"):
-        raise SetupError(f"--device {settings.device} is not supported.")
-    return load_cpu_runtime(source, settings, vocabulary_size)
+    device = choose_device(settings.device)
+    if device == "cpu":
+        return load_cpu_runtime(source, settings, vocabulary_size)
+    provider = GPU_PROVIDERS[device](settings.device_id)
+    return load_gpu_runtime(provider, source, settings, vocabulary_size)

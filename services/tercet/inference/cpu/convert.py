@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 
@@ -14,7 +13,7 @@ from tercet.inference.graph.decoder import Decoder
 from tercet.inference.graph.gathered import GatheredAttention
 from tercet.inference.graph.linear import Blockwise, LinearScheme
 from tercet.inference.graph.rotated import RotatedInt8
-from tercet.inference.graph.writer import GraphWriter
+from tercet.inference.graph.writer import GraphWriter, temporary_graph
 from tercet.inference.sessions import cpu_session
 from tercet.inference.settings import Precision
 from tercet.model.source import ModelSource
@@ -38,23 +37,30 @@ def choose_scheme(precision: Precision) -> LinearScheme:
 
 def convert_for_cpu(source: ModelSource, checkpoint: Checkpoint, scheme: LinearScheme) -> Path:
     """The graph's file, built now if the cache does not have it."""
-
-    def recipe(graph: GraphWriter, on_layer_written: Callable[[], object]) -> None:
-        attention = partial(GatheredAttention, graph, checkpoint.architecture)
-        logits = Decoder(graph, checkpoint, scheme, attention).write(on_layer_written)
-        graph.output("logits", np.float32, logits)
-
+    recipe = partial(write_cpu_model, checkpoint, scheme)
     return cached_graph(source, checkpoint, f"cpu, {scheme}", recipe)
+
+
+def write_cpu_model(
+    checkpoint: Checkpoint,
+    scheme: LinearScheme,
+    graph: GraphWriter,
+    on_layer_written: Callable[[], object] = lambda: None,
+) -> None:
+    attention = partial(GatheredAttention, graph, checkpoint.architecture)
+    logits = Decoder(graph, checkpoint, scheme, attention).write(on_layer_written)
+    graph.output("logits", np.float32, logits)
 
 
 def _int8_products_are_exact() -> bool:
     """On x86 without VNNI the uint8 by int8 kernel saturates, so try it on the worst case."""
     size = 32
-    with TemporaryDirectory() as folder, Path(folder, "weights").open("wb") as weights_file:
-        graph = GraphWriter(weights_file)
+
+    def write(graph: GraphWriter) -> None:
         weight = graph.constant(np.full((size, size), 127, np.int8))
         product = graph.op("MatMulInteger", graph.input("x", np.uint8, [2, size]), weight)
         graph.output("product", np.int32, product)
-        graph.save(path := Path(folder, "probe.onnx"))
+
+    with temporary_graph(write) as path:
         (result,) = cpu_session(path, 1).run(None, {"x": np.full((2, size), 255, np.uint8)})
     return bool((result == 255 * 127 * size).all())

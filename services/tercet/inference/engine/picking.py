@@ -27,6 +27,13 @@ class NotFiniteError(TercetError):
         )
 
 
+class NothingAllowedError(InvalidInputError):
+    """A grammar's mask is empty."""
+
+    def __init__(self) -> None:
+        super().__init__("The constraint allows no token of this model's vocabulary.")
+
+
 def pick_all(chunk: Chunk, rows: Iterable[Row]) -> Iterator[Pick]:
     """Answer a chunk's draws, each only when it is read."""
     return map(pick, chunk.draws, rows)
@@ -56,7 +63,7 @@ def _choose(draw: Draw, logits: Row, likeliest: int) -> int:
         logits = np.where(draw.matcher.mask()[: len(logits)], logits, np.float32(-np.inf))
         likeliest = int(logits.argmax())
         if logits[likeliest] == -np.inf:
-            raise InvalidInputError("The constraint allows no token of this model's vocabulary.")
+            raise NothingAllowedError
     if settings.greedy:
         return likeliest
     weights = logits - logits[likeliest]

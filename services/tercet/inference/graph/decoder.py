@@ -5,12 +5,14 @@ Only attention tells them apart, and each device brings its own.
 """
 
 from collections.abc import Callable
-from typing import Protocol
+from dataclasses import replace
+from typing import Any, Protocol
 
 import numpy as np
 
-from tercet.inference.architectures.description import Checkpoint, LayerWeights, Norm
-from tercet.inference.graph.linear import LinearScheme, halves
+from tercet.inference.architectures.description import Checkpoint, LayerWeights, Linear, Norm
+from tercet.inference.graph.headroom import Headroom, float16_headroom
+from tercet.inference.graph.linear import FLOAT32, LinearScheme, halves
 from tercet.inference.graph.writer import GraphWriter, Value
 
 
@@ -36,13 +38,16 @@ class Decoder:
         self._architecture = checkpoint.architecture
         self._weights = checkpoint.weights
         self._scheme = scheme
+        self._dtype = scheme.dtype
+        # The residual outgrows float16 in many models; bfloat16 has the range of float32.
+        self._sum_type = FLOAT32 if scheme.dtype == np.float16 else scheme.dtype
         self._ids = graph.input("input_ids", np.int64, [1, None])
         self._positions = graph.input("positions", np.int64, [1, None])
         self._wanted = graph.input("logits_indices", np.int64, [None])
         self._attention = make_attention(self._positions)
 
     def write(self, on_layer_written: Callable[[], object]) -> Value:
-        """Returns the logits of the tokens at `logits_indices`, as [1, rows, vocabulary]."""
+        """Returns the float32 logits at `logits_indices`, as [1, rows, vocabulary]."""
         residual, branch = self._embed(), None
         for index in range(len(self._architecture.layers)):
             residual, branch = self._layer(index, residual, branch)
@@ -51,68 +56,83 @@ class Decoder:
 
     def _embed(self) -> Value:
         graph = self._graph
-        # The table keeps its own type and stays on disk; only the rows in use are ever read.
+        # The table keeps its own type, so that the processor can read its rows from the disk.
         table = graph.constant(self._weights.embedding().weight)
         x = graph.cast(graph.op("Gather", table, self._ids), np.float32)
         x = graph.scaled(x, self._architecture.embedding_scale)
         if self._weights.position_embedding:
             table = graph.constant(self._weights.position_embedding(), np.float32)
             x = graph.op("Add", x, graph.op("Gather", table, self._positions))
-        return x
+        return self._cast(x, FLOAT32, self._sum_type)
 
     def _layer(self, index: int, residual: Value, branch: Value | None) -> tuple[Value, Value]:
         """A branch is added to the residual by the next norm, which has a fused kernel for it."""
-        graph, project = self._graph, self._scheme.project
-        weights = self._scheme.prepare(self._weights.layer(index), self._architecture)
-        x, residual = self._add_and_norm(residual, branch, weights.attention_norm)
-        x = self._attention.attend(index, project(graph, x, weights.qkv)[0], weights)
-        if index == len(self._architecture.layers) - 1:
+        graph, model = self._graph, self._architecture
+        weights = self._scheme.prepare(self._weights.layer(index), model)
+        room = float16_headroom(weights, model) if self._dtype == np.float16 else Headroom()
+        x, residual = self._branch_input(residual, branch, weights.attention_norm)
+        x = self._attention.attend(index, self._scheme.project(graph, x, weights.qkv)[0], weights)
+        if index == len(model.layers) - 1:
             # The keys and values are stored, so only the rows whose logits are wanted go on.
             x, residual = (graph.op("Gather", each, self._wanted, axis=1) for each in (x, residual))
-        (x,) = project(graph, x, weights.attention_output)
-        branch = self._branch(x, weights.attention_output_norm)
-        x, residual = self._add_and_norm(residual, branch, weights.mlp_norm)
-        return residual, self._branch(self._mlp(x, weights), weights.mlp_output_norm)
+        x = graph.scaled(x, 1 / room.attention, self._dtype)
+        x = self._branch(x, room.attention, weights.attention_output, weights.attention_output_norm)
+        x, residual = self._branch_input(residual, x, weights.mlp_norm)
+        x = self._widen(x, weights.mlp_input, room.mlp)
+        return residual, self._branch(x, room.mlp, weights.mlp_output, weights.mlp_output_norm)
 
-    def _mlp(self, x: Value, weights: LayerWeights) -> Value:
+    def _widen(self, x: Value, linear: Linear, divisor: float) -> Value:
+        """The MLP's inner values, over `divisor`."""
         graph, project = self._graph, self._scheme.project
-        if self._architecture.gated_mlp:
-            gate, up = project(graph, x, *halves(weights.mlp_input))
-            x = graph.op("Mul", self._activate(gate), up)
-        else:
-            x = self._activate(project(graph, x, weights.mlp_input)[0])
-        return project(graph, x, weights.mlp_output)[0]
+        if not self._architecture.gated_mlp:
+            x = self._activate(project(graph, x, linear)[0])
+            return graph.scaled(x, 1 / divisor, self._dtype)
+        gate, up = project(graph, x, *halves(linear))
+        return graph.op("Mul", self._activate(gate), graph.scaled(up, 1 / divisor, self._dtype))
 
     def _activate(self, x: Value) -> Value:
         if self._architecture.activation == "silu":
             return self._graph.op("com.microsoft.QuickGelu", x, alpha=1.0)
         return self._graph.op("com.microsoft.FastGelu", x)
 
-    def _branch(self, x: Value, norm: Norm | None) -> Value:
-        if norm:
-            x, _ = self._add_and_norm(x, None, norm)
-        return self._graph.scaled(x, self._architecture.residual_scale)
+    def _branch_input(self, x: Value, branch: Value | None, norm: Norm) -> tuple[Value, Value]:
+        normed, total = self._add_and_norm(x, branch, norm)
+        return self._cast(normed, self._sum_type, self._dtype), total
+
+    def _branch(self, x: Value, divisor: float, linear: Linear, norm: Norm | None) -> Value:
+        """What `x`, which has been divided by `divisor`, adds to the residual."""
+        graph, scale = self._graph, self._architecture.residual_scale
+        if linear.bias is not None and divisor != 1:
+            linear = replace(linear, bias=linear.bias / divisor)
+        x = self._cast(self._scheme.project(graph, x, linear)[0], self._dtype, self._sum_type)
+        if not norm:
+            return graph.scaled(x, divisor * scale, self._sum_type)
+        x, _ = self._add_and_norm(graph.scaled(x, divisor, self._sum_type), None, norm)
+        return graph.scaled(x, scale, self._sum_type)
 
     def _head(self, residual: Value, branch: Value | None) -> Value:
         graph, architecture = self._graph, self._architecture
-        x, _ = self._add_and_norm(residual, branch, self._weights.final_norm())
+        x, _ = self._branch_input(residual, branch, self._weights.final_norm())
         head = self._weights.head()
         # Scaling the input spares a pass over the whole vocabulary.
         before, after = architecture.logit_scale, 1.0
         if head.bias is not None:
             before, after = after, before
-        logits = self._scheme.project_to_vocabulary(graph, graph.scaled(x, before), head)
-        logits = graph.scaled(logits, after)
+        x = self._scheme.project_to_vocabulary(graph, graph.scaled(x, before, self._dtype), head)
+        logits = graph.scaled(self._cast(x, self._dtype, FLOAT32), after)
         if cap := architecture.logit_softcap:
             logits = graph.scaled(graph.op("Tanh", graph.scaled(logits, 1 / cap)), cap)
         return logits
+
+    def _cast(self, x: Value, given: np.dtype[Any], wanted: np.dtype[Any]) -> Value:
+        return x if given == wanted else self._graph.cast(x, wanted)
 
     def _add_and_norm(self, x: Value, branch: Value | None, norm: Norm) -> tuple[Value, Value]:
         """Returns the sum's norm, and the sum."""
         graph, epsilon = self._graph, self._architecture.norm_epsilon
         rms = self._architecture.norm == "rms"
         given = (each for each in (norm.weight, norm.bias) if each is not None)
-        parameters = [graph.constant(each, np.float32) for each in given]
+        parameters = [graph.constant(each, self._sum_type) for each in given]
         if branch is None:
             name = "RMSNormalization" if rms else "LayerNormalization"
             return graph.op(name, x, *parameters, epsilon=epsilon), x

@@ -1,8 +1,8 @@
 """Linear layers in floating point, and with weights quantised in blocks."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
 
 import numpy as np
 
@@ -17,13 +17,17 @@ from tercet.inference.graph.writer import GraphWriter, Value
 
 BLOCK_WEIGHTS = 32
 _SLAB_ROWS = 256
+FLOAT32 = np.dtype(np.float32)
 
 
+@dataclass(frozen=True)
 class LinearScheme:
-    """How weights are stored and multiplied. This one is exact."""
+    """How weights are stored and multiplied. This one keeps them in the activations' `dtype`."""
+
+    dtype: np.dtype[Any] = field(default=FLOAT32, kw_only=True)
 
     def __str__(self) -> str:
-        return "float32"
+        return self.dtype.name
 
     def prepare(self, layer: LayerWeights, architecture: Architecture) -> LayerWeights:
         """Rewrite a layer into one that computes the same and suits this scheme better."""
@@ -31,13 +35,15 @@ class LinearScheme:
 
     def project(self, graph: GraphWriter, x: Value, *linears: Linear) -> list[Value]:
         """Apply each of `linears` to `x`, which is [1, tokens, inputs]."""
-        return [add_bias(graph, self._multiply(graph, x, each), each) for each in linears]
+        return [
+            add_bias(graph, self._multiply(graph, x, each), each, self.dtype) for each in linears
+        ]
 
     def project_to_vocabulary(self, graph: GraphWriter, x: Value, head: Linear) -> Value:
         return self.project(graph, x, head)[0]
 
     def _multiply(self, graph: GraphWriter, x: Value, linear: Linear) -> Value:
-        return graph.op("MatMul", x, graph.constant(linear.weight.T, np.float32))
+        return graph.op("MatMul", x, graph.constant(linear.weight.T, self.dtype))
 
 
 @dataclass(frozen=True)
@@ -47,11 +53,11 @@ class Blockwise(LinearScheme):
     bits: Literal[4, 8]
 
     def __str__(self) -> str:
-        return f"int{self.bits} in blocks"
+        return f"int{self.bits} in blocks, with {self.dtype.name}"
 
     def project_to_vocabulary(self, graph: GraphWriter, x: Value, head: Linear) -> Value:
         # No later layer averages out the head's error.
-        return Blockwise(8).project(graph, x, head)[0]
+        return replace(self, bits=8).project(graph, x, head)[0]
 
     def _multiply(self, graph: GraphWriter, x: Value, linear: Linear) -> Value:
         outputs, inputs = linear.weight.shape
@@ -61,17 +67,18 @@ class Blockwise(LinearScheme):
         blocks = carried if carried and carried.bits <= self.bits else self._quantise(linear)
         codes = blocks.codes.reshape(outputs, -1, BLOCK_WEIGHTS)
         if blocks.bits == 4:
-            codes = codes[..., 0::2] | codes[..., 1::2] << 4
+            codes = np.bitwise_or(codes[..., 0::2], codes[..., 1::2] << 4, dtype=np.uint8)
         return graph.op(
             "com.microsoft.MatMulNBits",
             x,
             graph.constant(codes),
-            graph.constant(blocks.scales, np.float32),
+            graph.constant(blocks.scales, self.dtype),
             K=inputs,
             N=outputs,
             bits=blocks.bits,
             block_size=BLOCK_WEIGHTS,
-            accuracy_level=4,  # int8 activations
+            # Level 4 rounds activations to int8, which only the processor needs to be fast.
+            accuracy_level=4 if self.dtype == FLOAT32 else None,
         )
 
     def _quantise(self, linear: Linear) -> BlockQuantised:
@@ -89,8 +96,8 @@ class Blockwise(LinearScheme):
         return BlockQuantised(self.bits, codes, scales)
 
 
-def add_bias(graph: GraphWriter, x: Value, linear: Linear) -> Value:
-    return x if linear.bias is None else graph.op("Add", x, graph.constant(linear.bias, np.float32))
+def add_bias(graph: GraphWriter, x: Value, linear: Linear, dtype: np.dtype[Any] = FLOAT32) -> Value:
+    return x if linear.bias is None else graph.op("Add", x, graph.constant(linear.bias, dtype))
 
 
 def slabs(linear: Linear) -> Iterator[tuple[slice, Floats]]:

@@ -16,7 +16,6 @@ from tercet.inference.architectures.description import Architecture, Floats, Lay
 from tercet.inference.graph.linear import Blockwise, LinearScheme, add_bias, slabs
 from tercet.inference.graph.writer import GraphWriter, Value
 
-
 _BLOCK = 64
 # The input of the MLP's narrowing layer has the worst outliers.
 _NARROWING_BLOCK = 128

@@ -1,8 +1,10 @@
 """Writes an ONNX graph node by node, with its weights going straight to disk."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -56,8 +58,8 @@ class GraphWriter:
     def cast(self, value: Value, dtype: DTypeLike) -> Value:
         return self.op("Cast", value, to=_data_type(dtype).value)
 
-    def scaled(self, value: Value, factor: float) -> Value:
-        return value if factor == 1 else self.op("Mul", value, self.constant(factor, np.float32))
+    def scaled(self, value: Value, factor: float, dtype: DTypeLike = np.float32) -> Value:
+        return value if factor == 1 else self.op("Mul", value, self.constant(factor, dtype))
 
     def constant(self, values: ArrayLike, dtype: DTypeLike | None = None) -> Value:
         array = np.asarray(values, dtype, order="C")
@@ -91,6 +93,17 @@ class GraphWriter:
 
     def _new_name(self) -> str:
         return f"constant_{next(self._numbers)}"
+
+
+@contextmanager
+def temporary_graph(write: Callable[[GraphWriter], object]) -> Iterator[Path]:
+    """The file of a graph that is too small to be worth caching."""
+    # Windows cannot delete weights that a session still has mapped.
+    with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        with Path(folder, "weights.bin").open("wb") as weights_file:
+            write(graph := GraphWriter(weights_file))
+        graph.save(path := Path(folder, "graph.onnx"))
+        yield path
 
 
 def _data_type(dtype: DTypeLike) -> ir.DataType:

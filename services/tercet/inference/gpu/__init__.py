@@ -1,0 +1,1 @@
+"""Runs steps on a GPU, through CUDA or WebGPU."""

@@ -1,0 +1,143 @@
+"""Chooses how a model will run on a GPU, and writes its graph."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tercet.inference import memory
+from tercet.inference.architectures.description import (
+    Architecture,
+    Checkpoint,
+    LayerWeights,
+    Linear,
+    Rotary,
+)
+from tercet.inference.engine.picking import GROUP_TOKENS
+from tercet.inference.gpu.picker_graphs import NEVER
+from tercet.inference.gpu.provider import Paging, Provider, unusable
+from tercet.inference.graph.decoder import Attention, Decoder
+from tercet.inference.graph.gathered import BLOCK_TOKENS, GatheredAttention
+from tercet.inference.graph.linear import FLOAT32, Blockwise, LinearScheme
+from tercet.inference.graph.paged import PagedAttention, fits_paged_kernel, rotary_tables
+from tercet.inference.graph.writer import GraphWriter, Value
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How a model runs. With no `paging`, it attends as it does on the processor."""
+
+    precision: str
+    scheme: LinearScheme
+    paging: Paging | None
+
+    def __str__(self) -> str:
+        return f"{self.scheme}, {'paged' if self.paging else 'gathered'}"
+
+    @property
+    def block_tokens(self) -> int:
+        return self.paging.block_tokens if self.paging else BLOCK_TOKENS
+
+    @property
+    def kv_type(self) -> np.dtype[Any]:
+        return self.scheme.dtype if self.paging else FLOAT32
+
+    def kv_bytes_per_token(self, model: Architecture) -> int:
+        return memory.kv_bytes_per_token(model, self.kv_type.itemsize)
+
+    def pool_shape(self, model: Architecture, blocks: int) -> tuple[int, ...]:
+        if self.paging:
+            return blocks, self.block_tokens, model.kv_heads, model.head_size
+        return blocks * 2 * model.kv_heads, self.block_tokens, model.head_size
+
+
+def make_plan(provider: Provider, model: Architecture, precision: str) -> Plan:
+    if precision == "bfloat16" and provider.half.name != precision:
+        raise unusable(provider.name, "this GPU has no bfloat16. Use --precision float16.")
+    scheme: LinearScheme
+    if precision in ("int8", "int4"):
+        scheme = Blockwise(8 if precision == "int8" else 4, dtype=provider.half)
+    else:
+        scheme = LinearScheme(dtype=np.dtype(precision))
+    paged = precision != "float32" and fits_paged_kernel(model)
+    return Plan(precision, scheme, provider.paging(model) if paged else None)
+
+
+def write_model(
+    checkpoint: Checkpoint,
+    plan: Plan,
+    width: int,
+    graph: GraphWriter,
+    on_layer_written: Callable[[], object] = lambda: None,
+) -> None:
+    """Write a graph with two outputs.
+
+    `logits` is [rows, groups, GROUP_TOKENS], with NEVER past the first `width`. `totals` has each
+    row's sum, which is finite only if all of the row is.
+    """
+    model, weights, dtype = checkpoint.architecture, checkpoint.weights, plan.scheme.dtype
+
+    def attention(positions: Value) -> Attention:
+        if plan.paging:
+            return PagedAttention(graph, model, dtype)
+        return _PlainAttention(graph, model, positions, dtype)
+
+    padded = width + -width % GROUP_TOKENS
+    fitted = replace(
+        weights,
+        embedding=lambda: Linear(weights.embedding().weight.astype(dtype, copy=False)),
+        head=lambda: _with_rows(weights.head(), width, padded),
+    )
+    logits = Decoder(graph, Checkpoint(model, fitted), plan.scheme, attention).write(
+        on_layer_written
+    )
+    totals = graph.op("ReduceSum", graph.reshape(logits, -1, padded), graph.constant([1]))
+    graph.output("totals", np.float32, totals)
+    padding = np.where(np.arange(padded) < width, 0, NEVER).reshape(-1, GROUP_TOKENS)
+    # A kernel must come last: Reshape would copy to the output, and WebGPU replays no copies.
+    logits = graph.reshape(logits, -1, *padding.shape)
+    graph.output("logits", np.float32, graph.op("Add", logits, graph.constant(padding, np.float32)))
+
+
+def _with_rows(linear: Linear, kept: int, total: int) -> Linear:
+    """The first `kept` outputs, and then zeros. A round size also gets faster kernels."""
+
+    def fit(array: NDArray[Any]) -> NDArray[Any]:
+        zeros = np.zeros((total - kept, *array.shape[1:]), array.dtype)
+        return np.concatenate([array[:kept], zeros])
+
+    bias, blocks = linear.bias, linear.quantised
+    return Linear(
+        fit(linear.weight),
+        None if bias is None else fit(bias),
+        blocks and replace(blocks, codes=fit(blocks.codes), scales=fit(blocks.scales)),
+    )
+
+
+class _PlainAttention(GatheredAttention):
+    """In float32, and without the operators Attention, Cos and Sin, which WebGPU lacks."""
+
+    def __init__(
+        self, graph: GraphWriter, model: Architecture, positions: Value, dtype: np.dtype[Any]
+    ) -> None:
+        super().__init__(graph, model, positions)
+        self._dtype = dtype
+
+    def attend(self, layer_index: int, qkv: Value, weights: LayerWeights) -> Value:
+        result = super().attend(layer_index, self._graph.cast(qkv, np.float32), weights)
+        return self._graph.cast(result, self._dtype)
+
+    def weigh(self, queries: Value, keys: Value, values: Value, mask: Value) -> Value:
+        graph, model = self._graph, self._architecture
+        scores = graph.op("MatMul", queries, graph.op("Transpose", keys, perm=[0, 1, 3, 2]))
+        cap = model.attention_softcap
+        scores = graph.scaled(scores, model.attention_scale / (cap or 1))
+        if cap:
+            scores = graph.scaled(graph.op("Tanh", scores), cap)
+        return graph.op("MatMul", graph.op("Softmax", graph.op("Add", scores, mask)), values)
+
+    def _cosines_and_sines(self, rotary: Rotary) -> list[Value]:
+        tables = rotary_tables(self._graph, self._architecture, rotary, FLOAT32)
+        return [self._graph.op("Gather", table, self._positions) for table in tables]
