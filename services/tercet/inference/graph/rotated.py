@@ -11,14 +11,14 @@ from dataclasses import replace
 from functools import cache
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tercet.inference.architectures.description import Architecture, Floats, LayerWeights, Linear
 from tercet.inference.graph.linear import Blockwise, LinearScheme, add_bias, slabs
 from tercet.inference.graph.writer import GraphWriter, Value
 
+# Smaller blocks spread outliers too little, and larger ones cost more than they gain.
 _BLOCK = 64
-# The input of the MLP's narrowing layer has the worst outliers.
-_NARROWING_BLOCK = 128
 
 
 class _AlreadyRotated(Linear):
@@ -32,28 +32,19 @@ class RotatedInt8(LinearScheme):
         return "int8, rotated"
 
     def prepare(self, layer: LayerWeights, architecture: Architecture) -> LayerWeights:
-        """Rotate the values in the weights. Attention only averages them, so this one is free."""
-        qkv, output = layer.qkv, layer.attention_output
-        if qkv.quantised or output.quantised:
-            return layer
-        block = math.gcd(architecture.head_size, 256)
-        values = slice(-architecture.kv_heads * architecture.head_size, None)
-        weight = qkv.weight.astype(np.float32)
-        weight[values] = _rotate(weight[values].T, block).T
-        bias = None if qkv.bias is None else qkv.bias.copy()
-        if bias is not None:
-            bias[values] = _rotate(bias[values], block)
-        rotated = _AlreadyRotated(_rotate(output.weight.astype(np.float32), block), output.bias)
-        return replace(layer, qkv=Linear(weight, bias), attention_output=rotated)
+        if not (layer.qkv.quantised or layer.attention_output.quantised):
+            layer = _rotate_values(layer, architecture)
+        if architecture.gated_mlp and not (layer.mlp_input.quantised or layer.mlp_output.quantised):
+            layer = _balance_mlp(layer)
+        return layer
 
     def project(self, graph: GraphWriter, x: Value, *linears: Linear) -> list[Value]:
         first = linears[0]
         if first.quantised:
             return Blockwise(8).project(graph, x, *linears)
-        outputs, inputs = first.weight.shape
-        block = 1
+        inputs, block = first.weight.shape[1], 1
         if not isinstance(first, _AlreadyRotated):
-            block = math.gcd(inputs, _NARROWING_BLOCK if outputs < inputs else _BLOCK)
+            block = math.gcd(inputs, _BLOCK)
             x = graph.op("MatMul", graph.reshape(x, -1, block), graph.constant(_hadamard(block)))
             x = graph.reshape(x, 1, -1, inputs)
         peak = graph.op("ReduceMax", graph.op("Abs", x), graph.constant([-1]))
@@ -75,7 +66,42 @@ class RotatedInt8(LinearScheme):
         return products
 
 
-def _quantise(linear: Linear, block: int) -> tuple[np.ndarray, Floats]:
+def _rotate_values(layer: LayerWeights, architecture: Architecture) -> LayerWeights:
+    """Attention only averages the values, so the weights that make them can do the rotating."""
+    qkv, output = layer.qkv, layer.attention_output
+    block = math.gcd(architecture.head_size, 256)
+    values = slice(-architecture.kv_heads * architecture.head_size, None)
+    weight = qkv.weight.astype(np.float32)
+    weight[values] = _rotate(weight[values].T, block).T
+    bias = None if qkv.bias is None else qkv.bias.copy()
+    if bias is not None:
+        bias[values] = _rotate(bias[values], block)
+    rotated = _AlreadyRotated(_rotate(output.weight.astype(np.float32), block), output.bias)
+    return replace(layer, qkv=Linear(weight, bias), attention_output=rotated)
+
+
+def _balance_mlp(layer: LayerWeights) -> LayerWeights:
+    """Even out the hidden channels, which hold the worst outliers, against their output weights.
+
+    A channel's size is told from the norms of its gate and up rows, so no sample text is needed.
+    Dividing its up row and multiplying its output column by one factor changes no result.
+    """
+    inner, outer = (each.weight.astype(np.float32) for each in (layer.mlp_input, layer.mlp_output))
+    gate_norms, up_norms = np.split(np.linalg.norm(inner * layer.mlp_norm.weight, axis=1), 2)
+    sizes, reaches = gate_norms * up_norms, np.linalg.norm(outer, axis=0)
+    # The floors keep a channel that is all but dead from being blown up.
+    sizes, reaches = (np.maximum(each, 0.1 * each.mean() + 1e-12) for each in (sizes, reaches))
+    factors = np.sqrt(sizes / reaches)
+    divisors = np.concatenate([np.ones_like(factors), factors])
+    bias = layer.mlp_input.bias
+    return replace(
+        layer,
+        mlp_input=Linear(inner / divisors[:, None], None if bias is None else bias / divisors),
+        mlp_output=Linear(outer * factors, layer.mlp_output.bias),
+    )
+
+
+def _quantise(linear: Linear, block: int) -> tuple[NDArray[np.int8], Floats]:
     codes = np.empty(linear.weight.shape, np.int8)
     scales = np.empty(len(codes), np.float32)
     for rows, slab in slabs(linear):
