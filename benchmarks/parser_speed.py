@@ -1,6 +1,6 @@
 """Times the parser in process: CPU time for each 4-character chunk of one growing call.
 
-python benchmarks/parser_speed.py [--max-bytes N] [--format NAME]...
+python -m benchmarks.parser_speed [--max-bytes N] [--format NAME]...
 """
 
 import argparse

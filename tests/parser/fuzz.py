@@ -7,6 +7,7 @@ import random
 import re
 import sys
 import time
+from dataclasses import replace
 
 from tercet.parser.families import BUILT_IN
 from tercet.parser.generic import GENERIC
@@ -15,6 +16,7 @@ from tests.parser.writing import PIECES, random_calls, random_text, write_reply
 
 FORMATS = [format for format in (*BUILT_IN, GENERIC) if format.calls]
 NOISE = [*PIECES, "\r", "\0", "\\u", "\\ud83d", "\\N{", "1e999", "NaN", '"name"', "now", "\u2028"]
+HEADER = "<|assistant|>"
 CANARY = "Ω"
 
 
@@ -39,10 +41,10 @@ def check(seed):
     """One damaged reply: nothing raises, chunking changes nothing, and no text is lost."""
     rng = random.Random(seed)
     format = GENERIC if rng.random() < 0.15 else rng.choice(FORMATS)
-    detection = NO_MODEL.resolve(format.name)
+    format = replace(NO_MODEL.resolve(format.name).format, turn_start=HEADER)
     text = "".join(
         write_reply(
-            detection.format,
+            format,
             rng.choice(format.calls),
             random_text(rng) if rng.random() < 0.3 else "",
             random_text(rng) if rng.random() < 0.4 else "",
@@ -53,15 +55,16 @@ def check(seed):
     text = damage(text, rng)
     cut_off = rng.random() < 0.3
     text = text[: rng.randint(0, len(text))] if cut_off else text + rng.choice(["", f" {CANARY}"])
-    regions = [each.open[0] for each in (detection.format.reasoning, format.answer) if each]
+    regions = [each.open[0] for each in (format.reasoning, format.answer) if each]
+    tails = ["", "", "So", *regions, format.calls[0].open, ">>>", text[: rng.randint(0, 40)]]
     options = {
         "cut_off": cut_off,
-        "prompt_tail": rng.choice(["", "", "", *regions, format.calls[0].open, ">>>"]),
+        "prompt_tail": rng.choice(["", HEADER]) + rng.choice(tails),
         "constrained_answer": rng.random() < 0.1,
         "tools": TOOLS if rng.random() < 0.9 else {},
     }
     try:
-        result = read(detection, text, **options)
+        result = read(format, text, **options)
         assert all(name in options["tools"] for name, _ in result.calls)
         assert CANARY not in text or CANARY in repr(result)
     except Exception as error:

@@ -115,6 +115,14 @@ def test_a_known_format_is_recognised_by_what_it_renders():
     assert detection.reasoning_format == ""
 
 
+def test_a_marker_that_past_turns_leave_out_is_read_with_or_without():
+    call = '{"name": "now", "arguments": {}}'
+    bare = HERMES.removeprefix("<tool_call>").removesuffix("</tool_call>")
+    detection = detect(bare, system="Write functools[...]")
+    for text in (call, f"functools[{call}]"):
+        assert read(detection, text) == Result(calls=[("now", {})])
+
+
 def test_a_template_that_garbles_values_is_known_by_its_markers():
     call = "{{ f.name }}(" + EACH + "{{ k }}={{ v }}" + COMMA + "{% endfor %})"
     assert detect(call, before="[", after="]").tool_format == "pythonic"

@@ -34,6 +34,7 @@ def test_a_continued_message_goes_on_where_it_stopped():
     assert thinking == Result("4", reasoning=" on")
     answering = read(WITH_HEADER, " <think> tag", prompt_tail=f"{HEADER}\nUse a")
     assert answering == Result(" <think> tag")
+    assert read(WITH_HEADER, CALL, prompt_tail=f"{HEADER}\nOn it.") == Result(calls=[("now", {})])
 
 
 def test_reasoning_that_is_cut_off_stays_reasoning():

@@ -116,7 +116,7 @@ class StreamParser:
             self._in_answer = False
             return True
         if not fresh:
-            mid_line = source.slice(source.offset - 1, source.offset) != "\n"
+            mid_line = source.offset <= 0 or source.slice(source.offset - 1, source.offset) != "\n"
             return (yield from self._finder.read(markers.inline_calls, mid_line=mid_line))
         if not self._in_answer:
             if (yield from source.match(*markers.reasoning_open)):

@@ -29,7 +29,8 @@ def _generic_calls() -> tuple[CallSyntax, ...]:
     calls += marked
     for syntax in marked:
         opener = first_marker(syntax.open or syntax.call_open).strip()
-        if not HOLE.search(opener):
+        is_header = syntax.cue is Cue.WORD and not syntax.open
+        if not is_header and not HOLE.search(opener):
             calls += _json_or_python(
                 opener, last_marker(syntax.close or syntax.call_close), syntax.cue
             )

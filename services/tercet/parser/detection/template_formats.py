@@ -56,8 +56,11 @@ class TemplateFormats:
         if reader := next((each for each in shown if self._reads(each, [CALL])), None):
             return Finding(reader, Step.BUILT_IN, "The template renders a call in this format.")
         derived, mentioned = self._derived(), self._mentioned(self._evidence)
-        # A template may ask the model for a marker that it leaves out of past turns.
-        if derived and not (mentioned and derived.calls[0].cue is Cue.LINE_START):
+        if derived and mentioned and derived.calls[0].cue is Cue.LINE_START:
+            why = "The template asks for its marker, and leaves that out of past turns."
+            both = replace(mentioned, calls=mentioned.calls + derived.calls)
+            return Finding(both, Step.MARKERS, why)
+        if derived:
             why = "It was derived from calls that the template renders, and reads fresh ones back."
             return Finding(derived, Step.DERIVED, why)
         if shown:
