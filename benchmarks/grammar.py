@@ -59,9 +59,9 @@ def catalogue(count, rng):
 
 def timed(function, *arguments):
     """The result, and the milliseconds that it took."""
-    start = time.thread_time()
+    start = time.process_time()
     result = function(*arguments)
-    return result, (time.thread_time() - start) * 1000
+    return result, (time.process_time() - start) * 1000
 
 
 def replay(matcher, ids):

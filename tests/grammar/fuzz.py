@@ -131,7 +131,7 @@ def check_meaning(seed):
         if error.reason == "UNSATISFIABLE_SCHEMA":
             assert not any(is_valid(schema, json.dumps(value)) for value in values), text
         else:
-            assert error.reason == "UNENFORCEABLE_SCHEMA", (text, error)
+            assert error.reason in ("UNENFORCEABLE_SCHEMA", "LIMIT_EXCEEDED"), (text, error)
         return error.reason
     for value in values:
         allowed = any(writer.accepts(constraint, spelling) for spelling in spellings(value))
@@ -152,7 +152,7 @@ def check_arguments(seed):
     try:
         grammar = build_grammar(request, GENERIC, writer.vocabulary)
     except InvalidInputError as error:
-        assert error.reason == "UNSATISFIABLE_SCHEMA", (schema, error)
+        assert error.reason in ("UNSATISFIABLE_SCHEMA", "LIMIT_EXCEEDED"), (schema, error)
         return error.reason
     for _ in range(3):
         ids = writer.sample(grammar.constraint, rng, ['"a"', '"b"', '"ab"'], limit=120)

@@ -78,17 +78,28 @@ def doubling(levels):
         JsonSchema(json.dumps({"description": "x" * 500_000})),
         JsonSchema('{"items":' * 200 + "{}" + "}" * 200),
         doubling(40),
+        JsonSchema(json.dumps({"anyOf": [{"pattern": rf"^\p{{L}}{{{n}}}$"} for n in range(9000)]})),
         Regex("a" * 2_000_001),
         Choices(("a",) * 1_000_001),
         Lark("/" * 2_000_001),
         Gbnf("#" * 100_001),
     ],
-    ids=["size", "depth", "rewriting", "regex", "choices", "lark", "gbnf"],
+    ids=["size", "depth", "rewriting", "patterns", "regex", "choices", "lark", "gbnf"],
 )
 def test_constraint_over_a_limit_is_refused_with_the_limit_and_the_value(constraint):
     with pytest.raises(InvalidInputError) as caught:
         tiny_writer().compiler.compile(constraint)
     assert int(caught.value.metadata["value"]) > int(caught.value.metadata["limit"])
+
+
+@pytest.mark.parametrize("name", ["r", "T"], ids=["rules", "terminals"])
+def test_longest_chain_of_definitions_does_not_overflow_the_stack(name):
+    last = engine.MAX_GRAMMAR_LEVELS // 2 - 1
+    links = [f'{name}{n}: ("b" {name}{n + 1})?' for n in range(last)]
+    lark = "\n".join([f"start: {name}0", *links, f'{name}{last}: "a"'])
+    assert tiny_writer().accepts(Lark(lark), "bb")
+    with pytest.raises(InvalidInputError, match="definitions and groups"):
+        tiny_writer().compiler.compile(Lark(lark + "\n"))
 
 
 def test_grammar_that_grows_too_dear_raises_and_never_looks_finished():

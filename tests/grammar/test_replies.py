@@ -20,7 +20,11 @@ THINKING = Format(
 MARKERS = ("<tool_call>", "</tool_call>", "<think>", "</think>", "<note>")
 PLACE = {
     "type": "object",
-    "properties": {"city": {"type": "string"}, "days": {"type": "integer"}, "hourly": {"type": ["boolean", "object"]}},
+    "properties": {
+        "city": {"type": "string"},
+        "days": {"type": "integer"},
+        "hourly": {"type": ["boolean", "object"]},
+    },
     "required": ["city"],
 }
 TOOLS = (Tool("weather", json.dumps(PLACE)), Tool("now"))

@@ -1,15 +1,19 @@
 """llguidance, under Tercet's limits and with its failures as Tercet's errors."""
 
 import re
-from functools import cache
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, partial
 
 from llguidance import LLMatcher, LLParserLimits, LLTokenizer
 
-from tercet.errors import InvalidInputError
+from tercet.errors import InvalidInputError, check_limit
 
+MAX_GRAMMAR_LEVELS = 60_000
 MAX_GRAMMAR_SYMBOLS = 500_000
 MAX_LEXER_STATES = 250_000
-MAX_COMPILE_FUEL = 4_000_000
+MAX_COMPILE_FUEL = 1_500_000
 MAX_STEP_FUEL = 1_000_000
 MAX_STEP_ITEMS = 100_000
 MAX_ROW_ITEMS = 4_000
@@ -25,12 +29,25 @@ _LIMITS = LLParserLimits(
 )
 _OVER_A_LIMIT = re.compile(r"too (big|large|many|complex|expensive)|fuel|max is|limit", re.I)
 _LONGEST_CAUSE = 400
+_DEEPEST_LINE = 30  # llguidance refuses a definition that nests further.
+_STACK_BYTES_FOR_A_LEVEL = 8 << 10
+_SPARE_STACK_BYTES = 2 << 20
+_LARGEST_STACK_BYTES = 512 << 20  # Address space: only the pages in use take memory.
+_setting_stack_size = threading.Lock()
 
 
 def start(tokenizer: LLTokenizer, lark: str) -> LLMatcher:
     """Compile `lark`, or raise `InvalidInputError`."""
+    levels = sum(
+        1 + min(line.count("(") + line.count("["), _DEEPEST_LINE) for line in lark.split("\n")
+    )
+    check_limit("definitions and groups in the grammar", levels, MAX_GRAMMAR_LEVELS)
+    # A schema recurses for each of its keys and references.
+    levels += lark.count(":") if "%json" in lark else 0
     grammar = LLMatcher.grammar_from_lark(lark)
-    matcher = LLMatcher(tokenizer, grammar, log_level=0, limits=_LIMITS)
+    build = partial(LLMatcher, tokenizer, grammar, log_level=0, limits=_LIMITS)
+    stack_bytes = min(levels * _STACK_BYTES_FOR_A_LEVEL, _LARGEST_STACK_BYTES)
+    matcher = build() if stack_bytes <= _SPARE_STACK_BYTES else _on_own_stack(build, stack_bytes)
     if matcher.is_error():
         raise explain(matcher.get_error())
     return matcher
@@ -52,6 +69,18 @@ def explain(message: str) -> InvalidInputError:
     if _OVER_A_LIMIT.search(cause):
         return InvalidInputError(f"The grammar costs too much: {cause}", reason="LIMIT_EXCEEDED")
     return InvalidInputError(f"The grammar cannot be used: {cause}", reason="INVALID_GRAMMAR")
+
+
+def _on_own_stack(build: Callable[[], LLMatcher], stack_bytes: int) -> LLMatcher:
+    """The compiler recurses along chains of rules, and an overflow would end the process."""
+    with ThreadPoolExecutor(1) as pool:
+        with _setting_stack_size:
+            usual = threading.stack_size(stack_bytes >> 20 << 20)
+            try:
+                result = pool.submit(build)
+            finally:
+                threading.stack_size(usual)
+        return result.result()
 
 
 @cache

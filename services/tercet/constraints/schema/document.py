@@ -1,5 +1,6 @@
 """A schema as it was written: its subschemas, its references and the work spent on it."""
 
+import time
 from typing import Any
 
 from referencing import Registry
@@ -12,7 +13,10 @@ from tercet.json_text import load_json
 
 MAX_SCHEMA_CHARACTERS = 500_000
 MAX_REWRITING_STEPS = 150_000
+MAX_REWRITING_MILLISECONDS = 800
+"""Of CPU time. It stops what steps cannot foresee, such as patterns that are slow to compile."""
 
+_STEPS_WORTH_TIMING = 8
 _LONGEST_PATH = 200
 _DRAFT4 = "draft-04"
 
@@ -28,6 +32,13 @@ class UnenforceableError(InvalidInputError):
             field=field,
             keyword=place.keyword,
         )
+
+
+def check_time(started: float, limit_milliseconds: int, title: str, field: str) -> None:
+    """Refuse to go on if this thread has worked too long since its clock read `started`."""
+    spent = int((time.thread_time() - started) * 1000)
+    what = f"milliseconds to rewrite {title} as a grammar"
+    check_limit(what, spent, limit_milliseconds, field=field)
 
 
 class Document:
@@ -56,6 +67,7 @@ class Document:
         self.field = field
         self.title = title
         self._steps = 0
+        self._started = time.thread_time()
         self._nodes: dict[int, Node] = {}
         old = isinstance(raw, dict) and _DRAFT4 in str(raw.get("$schema"))
         self._draft, self._id_key = (DRAFT4, "id") if old else (DRAFT202012, "$id")
@@ -69,6 +81,8 @@ class Document:
         self._steps += steps
         what = f"steps to rewrite {self.title} as a grammar"
         check_limit(what, self._steps, MAX_REWRITING_STEPS, field=self.field)
+        if steps >= _STEPS_WORTH_TIMING:
+            check_time(self._started, MAX_REWRITING_MILLISECONDS, self.title, self.field)
 
     def child(self, node: Node, *keys: str | int) -> Schema:
         """The subschema that `keys` lead to from `node`."""

@@ -15,6 +15,8 @@ from tercet.constraints.schema.shapes import (
     admits,
 )
 
+_STEPS_FOR_A_REGEX = 10
+
 
 class Inhabitance:
     """The shapes of a reader that some finite value fits."""
@@ -28,7 +30,7 @@ class Inhabitance:
         """The shapes of `schema` that are not empty."""
         if schema not in self._shapes:
             self._settle(schema)
-            self._shapes[schema] = [s for s in self._reader.shapes(schema) if self._holds(s)]
+            self._shapes[schema] = [s for s in self._reader.shapes(schema) if self.holds(s)]
         return self._shapes[schema]
 
     def allows_key(self, shape: Object, key: str) -> bool:
@@ -51,13 +53,14 @@ class Inhabitance:
         unsettled.reverse()
         while True:
             for schema in unsettled:
-                self._has_value[schema] = any(map(self._holds, self._reader.shapes(schema)))
+                self._has_value[schema] = any(map(self.holds, self._reader.shapes(schema)))
             left = [schema for schema in unsettled if not self._has_value[schema]]
             if len(left) == len(unsettled):
                 return
             unsettled = left
 
-    def _holds(self, shape: Shape) -> bool:
+    def holds(self, shape: Shape) -> bool:
+        """Whether `shape` has a value, given what is settled about its parts."""
         parts = needed_parts(shape)
         self._reader.document.spend(1 + len(parts) // 4)
         if not all(self._has_value[part] for part in parts):
@@ -69,8 +72,9 @@ class Inhabitance:
             case Text():
                 if shape.shortest > min(shape.longest, LONGEST_COUNT):
                     return False
-                plain = not (shape.patterns or shape.banned or shape.excluded)
-                return plain or not matches_nothing(bare_text(shape))
+                if shape.patterns or shape.banned or shape.excluded:
+                    self._reader.document.spend(_STEPS_FOR_A_REGEX)
+                    return not matches_nothing(bare_text(shape))
             case Array():
                 return shape.fewest <= min(shape.most, LONGEST_COUNT)
             case Object():

@@ -158,7 +158,7 @@ class Keywords:
 
     def _text(self) -> Text:
         shortest, longest = self._range("minLength", "maxLength")
-        patterns = []
+        patterns: list[str] = []
         if "pattern" in self.values:
             patterns += filter(None, [self._regex("pattern", self.values["pattern"])])
         if (name := self.values.get("format")) in FORMATS:

@@ -79,10 +79,8 @@ def multiples(shape: Number) -> list[str]:
 
 
 def _places(number: Fraction) -> int:
-    places = 0
-    while 10**places % number.denominator:
-        places += 1
-    return places
+    twos = (number.denominator & -number.denominator).bit_length() - 1
+    return max(twos, round(math.log(number.denominator >> twos, 5)))
 
 
 def _padded(number: Fraction, places: int) -> list[str]:

@@ -1,5 +1,6 @@
 """Reduces any subschema to a union of shapes."""
 
+from collections.abc import Sequence
 from functools import reduce
 from itertools import takewhile
 from typing import Any
@@ -241,6 +242,7 @@ class Reader:
         constants = dict.fromkeys(shape for shape in second if isinstance(shape, Constant))
         open_shapes = [shape for shape in second if not isinstance(shape, Constant)]
         shapes: list[Shape] = []
+        partners: Sequence[Shape]
         for a in first:
             if isinstance(a, Constant):
                 partners = [a] if a in constants else open_shapes

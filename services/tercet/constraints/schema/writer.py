@@ -11,8 +11,7 @@ from tercet.constraints.schema import numbers
 from tercet.constraints.schema.document import Document
 from tercet.constraints.schema.inhabitance import Inhabitance
 from tercet.constraints.schema.members import MOST_IN_ANY_ORDER, Members
-from tercet.constraints.schema.notation import LONGEST_COUNT, Notation, bare_text
-from tercet.constraints.schema.patterns import matches_nothing
+from tercet.constraints.schema.notation import LONGEST_COUNT, Notation
 from tercet.constraints.schema.reader import Reader
 from tercet.constraints.schema.shapes import (
     Array,
@@ -27,7 +26,6 @@ from tercet.constraints.schema.shapes import (
 )
 from tercet.errors import InvalidInputError
 
-_STEPS_FOR_A_KEY_CLASS = 60
 _STEPS_FOR_A_RANGE = 10
 
 Pair = Callable[[str | Text, Schema], str]
@@ -80,8 +78,9 @@ class SchemaWriter:
         if self._arguments:
             shapes = [shape for shape in shapes if isinstance(shape, Object)]
         if not shapes:
+            wanted = "object" if self._arguments else "value"
             raise InvalidInputError(
-                f"No {'object' if self._arguments else 'value'} can satisfy {self._document.title}.",
+                f"No {wanted} can satisfy {self._document.title}.",
                 reason="UNSATISFIABLE_SCHEMA",
                 field=self._document.field,
             )
@@ -183,7 +182,6 @@ class SchemaWriter:
             if isinstance(names, Text)
         ]
         for regex in shape.patterns:
-            self._document.spend((_STEPS_FOR_A_KEY_CLASS + len(named)) * 2 * len(classes))
             classes = [
                 narrowed
                 for names in classes
@@ -191,7 +189,7 @@ class SchemaWriter:
                     replace(names, patterns=(*names.patterns, regex)),
                     replace(names, banned=(*names.banned, regex)),
                 )
-                if not matches_nothing(bare_text(narrowed))
+                if self._inhabitance.holds(narrowed)
             ]
         values = [(names, shape.other_value(set(names.patterns))) for names in classes]
         return [(names, schema) for names, schema in values if self.shapes(schema)]

@@ -1,15 +1,20 @@
 """The markup around calls."""
 
 import re
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tercet.constraints.rules import Rules, either
+from tercet.constraints.schema.document import check_time
 from tercet.constraints.schema.notation import quote
 from tercet.parser.description import Body, CallSyntax, Envelope, Literal
 from tercet.parser.grammar.arguments import Arguments, write_arguments
 from tercet.parser.grammar.markup import Markup
 from tercet.parser.grammar.request import Tool
+
+MAX_CATALOGUE_MILLISECONDS = 3_000
+"""Of CPU time, for all the tools of a request."""
 
 _NAME = re.compile(r'"?\{name\}[^{]?')
 
@@ -64,6 +69,7 @@ class Calls:
     def __init__(self, rules: Rules, markup: Markup, tools: Sequence[Tool], parallel: bool) -> None:
         self.names = [tool.name for tool in tools]
         self.unenforced: dict[str, None] = {}
+        self._started = time.thread_time()
         self._rules = rules
         self._markup = markup
         self._tools = tools
@@ -127,6 +133,7 @@ class Calls:
             self._arguments[body] = {}
             for tool in self._tools:
                 arguments = write_arguments(tool, body, self._markup)
+                check_time(self._started, MAX_CATALOGUE_MILLISECONDS, "the tools", "tools")
                 self._arguments[body][tool.name] = arguments
                 self._rules.include(arguments.rules)
                 self.unenforced.update(dict.fromkeys(arguments.unenforced))
