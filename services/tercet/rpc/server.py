@@ -32,6 +32,7 @@ else:
 Loader = Callable[["Server"], Awaitable[object]]
 """Makes the servicer. Slow work belongs in a thread, so that health checks are answered."""
 
+_YOUNG_OBJECTS = 20_000  # At Python's default, collections took 7% of a busy gateway.
 _OPTIONS = (
     ("grpc.so_reuseport", 0),  # or two servers would share a port in silence
     ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
@@ -155,6 +156,7 @@ def serve(
         metrics.TASKS.set_function(lambda: len(asyncio.all_tasks(loop)))
         async with running(name, service, load, settings, port):
             gc.freeze()  # What was loaded stays, so collections need not walk it.
+            gc.set_threshold(_YOUNG_OBJECTS)
             stop = asyncio.Event()
             _on_stop_signals(lambda *_: loop.call_soon_threadsafe(stop.set))
             await stop.wait()
