@@ -16,10 +16,10 @@ from tercet.inference.architectures.description import (
     Rotary,
 )
 from tercet.inference.engine.picking import GROUP_TOKENS
-from tercet.inference.gpu.picker_graphs import NEVER
 from tercet.inference.gpu.provider import Paging, Provider, unusable
 from tercet.inference.graph.decoder import Attention, Decoder
 from tercet.inference.graph.gathered import BLOCK_TOKENS, GatheredAttention
+from tercet.inference.graph.likeliest import NEVER, summarise
 from tercet.inference.graph.linear import FLOAT32, Blockwise, LinearScheme
 from tercet.inference.graph.paged import PagedAttention, fits_paged_kernel, rotary_tables
 from tercet.inference.graph.writer import GraphWriter, Value
@@ -72,10 +72,9 @@ def write_model(
     graph: GraphWriter,
     on_layer_written: Callable[[], object] = lambda: None,
 ) -> None:
-    """Write a graph with two outputs.
+    """Write a graph whose outputs are `logits` and their `summary`.
 
-    `logits` is [rows, groups, GROUP_TOKENS], with NEVER past the first `width`. `totals` has each
-    row's sum, which is finite only if all of the row is.
+    The logits are [rows, groups, GROUP_TOKENS], with NEVER past the first `width`.
     """
     model, weights, dtype = checkpoint.architecture, checkpoint.weights, plan.scheme.dtype
 
@@ -93,12 +92,12 @@ def write_model(
     logits = Decoder(graph, Checkpoint(model, fitted), plan.scheme, attention).write(
         on_layer_written
     )
-    totals = graph.op("ReduceSum", graph.reshape(logits, -1, padded), graph.constant([1]))
-    graph.output("totals", np.float32, totals)
     padding = np.where(np.arange(padded) < width, 0, NEVER).reshape(-1, GROUP_TOKENS)
     # A kernel must come last: Reshape would copy to the output, and WebGPU replays no copies.
     logits = graph.reshape(logits, -1, *padding.shape)
-    graph.output("logits", np.float32, graph.op("Add", logits, graph.constant(padding, np.float32)))
+    logits = graph.op("Add", logits, graph.constant(padding, np.float32))
+    graph.output("logits", np.float32, logits)
+    graph.output("summary", np.float32, summarise(graph, logits))
 
 
 def _with_rows(linear: Linear, kept: int, total: int) -> Linear:

@@ -107,10 +107,10 @@ class PagedLayout:
             rows, bounds = tokens, (tokens - len(counts) + 1, *self._key_bounds(keys))
         columns = -(-bounds[1] // self._paging.block_tokens)
         table = np.full((len(counts), columns), spare_block, np.int32)
-        for row, chunk in zip(table, chunks, strict=False):
-            blocks = chunk.blocks[:columns]
-            row[: len(blocks)] = blocks
-        ids = [*chain.from_iterable(chunk.tokens for chunk in chunks)]
+        held = [chunk.blocks[:columns] for chunk in chunks]
+        used = np.arange(columns) < np.fromiter(map(len, held), int)[:, None]
+        table[: len(held)][used] = np.fromiter(chain.from_iterable(held), np.int32)
+        ids = [token for chunk in chunks for token in chunk.tokens]
         past, cumulative = np.array(starts, np.int32), np.array(firsts, np.int32)
         positions = np.arange(tokens, dtype=np.int64) + (past - cumulative[:-1]).repeat(counts)
         positions[len(ids) :] = 0

@@ -19,6 +19,7 @@ from tercet.inference.gpu.picker_feeds import (
     race_feeds,
 )
 from tercet.inference.gpu.provider import Feeds, Provider, run_options
+from tercet.inference.graph.likeliest import NEVER
 from tercet.inference.graph.writer import GraphWriter, temporary_graph
 from tercet.inference.sessions import ort
 
@@ -58,34 +59,37 @@ class Picker:
         self._read = provider.read
         self._adjust = _Stage(provider, picker_graphs.write_adjust)
         self._mask = _Stage(provider, picker_graphs.write_mask)
-        self._greedy = _Stage(provider, picker_graphs.write_greedy)
+        self._summarise = _Stage(provider, picker_graphs.write_summary)
         self._race = _Stage(provider, partial(picker_graphs.write_race, cut=False))
         self._cut_race = _Stage(provider, partial(picker_graphs.write_race, cut=True))
         self._logprobs = _Stage(provider, picker_graphs.write_logprobs)
 
     def pick(
-        self, draws: Sequence[Draw], logits: ort.OrtValue, totals: ort.OrtValue
+        self, draws: Sequence[Draw], logits: ort.OrtValue, summary: ort.OrtValue | None = None
     ) -> list[Answer]:
-        """Answer each draw from its row. See `convert.write_model` for the two values."""
+        """Answer each draw from its row. A model's graph gives its logits' `summary` with them."""
+        if summary is None:
+            (summary,) = self._summarise(logits, {})
         unknown = {row: draw for row, draw in enumerate(draws) if draw.known is None}
         chosen, errors = self._choose(unknown, logits)
         answers: list[Answer] = []
-        for row, total in enumerate(self._read(totals)[: len(draws), 0].tolist()):
-            if not math.isfinite(total):
+        for row, (draw, own) in enumerate(zip(draws, self._read(summary).tolist(), strict=False)):
+            result = chosen.get(row, own)
+            if not math.isfinite(own[2]):
                 answers.append(NotFiniteError())
-            elif (known := draws[row].known) is not None:
-                answers.append(Pick(known))
-            elif chosen[row][1] < picker_graphs.NEVER / 2:
+            elif draw.known is not None:
+                answers.append(Pick(draw.known))
+            elif result[1] < NEVER / 2:
                 answers.append(NothingAllowedError())
             else:
-                answers.append(errors.get(row) or Pick(int(chosen[row][0])))
+                answers.append(errors.get(row) or Pick(int(result[0])))
         self._add_logprobs(draws, answers, logits)
         return answers
 
     def _choose(
         self, draws: Draws, logits: ort.OrtValue
     ) -> tuple[dict[int, list[float]], dict[int, TercetError]]:
-        """Each row's token and best logit, and the errors of its grammar."""
+        """The token and best logit of rows that the summary cannot settle, and grammar errors."""
         rows, groups, _ = logits.shape()
         width = groups * GROUP_TOKENS
         greedy, plain, cut = _by_kind(draws, width)
@@ -98,11 +102,11 @@ class Picker:
         for stage, feeds in ((self._adjust, adjusting), (self._mask, masking)):
             if feeds:
                 (logits,) = stage(logits, feeds)
-        likeliest = self._greedy(logits, {}) if greedy else []
+        summaries = self._summarise(logits, {}) if greedy and (adjusting or masking) else []
         drawn = [(racers, stage(logits, feeds)[0]) for racers, stage, feeds in races if racers]
 
         chosen: dict[int, list[float]] = {}
-        for results in likeliest:
+        for results in summaries:
             chosen |= zip(greedy, self._read(results)[greedy].tolist(), strict=True)
         for racers, results in drawn:
             chosen |= zip(racers, self._read(results).tolist(), strict=True)

@@ -68,8 +68,7 @@ def pick_on_device(
     provider: Provider, picker: Picker, draws: list[Draw], logits: Floats
 ) -> list[Answer]:
     """Answer draws from logits in host memory, whose rows must be whole groups."""
-    grouped, totals = logits.reshape(len(logits), -1, GROUP_TOKENS), logits.sum(1, keepdims=True)
-    return picker.pick(draws, provider.upload(grouped), provider.upload(totals))
+    return picker.pick(draws, provider.upload(logits.reshape(len(logits), -1, GROUP_TOKENS)))
 
 
 def _agree(answer: Answer, wanted: Pick) -> bool:

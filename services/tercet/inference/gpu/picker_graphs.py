@@ -6,10 +6,8 @@ Logits are [rows, groups, GROUP_TOKENS]. Each graph's results are float32, which
 import numpy as np
 
 from tercet.inference.engine.picking import GROUP_TOKENS
+from tercet.inference.graph.likeliest import NEVER, largest, row_sums, summarise, token_id
 from tercet.inference.graph.writer import GraphWriter, Value
-
-# The logit of a token that cannot be picked. Shaders need not honour infinity.
-NEVER = -1e30
 
 
 def write_adjust(graph: GraphWriter) -> None:
@@ -34,13 +32,8 @@ def write_mask(graph: GraphWriter) -> None:
     _results(graph, graph.op("Add", _logits(graph), ruled_out))
 
 
-def write_greedy(graph: GraphWriter) -> None:
-    """Gives each row's likeliest token and its logit."""
-    logits = _logits(graph)
-    inner, maxima = _group_maxima(graph, logits)
-    group, best = _largest(graph, maxima)
-    inner = graph.op("GatherElements", graph.reshape(inner, 0, -1), group, axis=1)
-    _results(graph, graph.op("Concat", _token(graph, group, inner), best, axis=1))
+def write_summary(graph: GraphWriter) -> None:
+    _results(graph, summarise(graph, _logits(graph)))
 
 
 def write_race(graph: GraphWriter, *, cut: bool) -> None:
@@ -63,14 +56,14 @@ def write_race(graph: GraphWriter, *, cut: bool) -> None:
     group = graph.op("ArgMax", graph.op("Div", sums, group_times), axis=1)
     members = graph.op("GatherND", groups, group, batch_dims=1)
     inner = graph.op("ArgMax", graph.op("Div", members, token_times), axis=1)
-    token = _token(graph, group, graph.cast(inner, np.float32))
+    token = token_id(graph, group, graph.cast(inner, np.float32))
     _results(graph, graph.op("Concat", token, best, *extras, axis=1))
 
 
 def write_logprobs(graph: GraphWriter) -> None:
     """Gives for each of `rows` the logprob of its token, and its likeliest ids and theirs."""
     _, gaps = _gaps_from_best(graph, _chosen_rows(graph))
-    normaliser = graph.op("Log", _row_sums(graph, graph.op("Exp", gaps)))
+    normaliser = graph.op("Log", row_sums(graph, graph.op("Exp", gaps)))
     own = graph.op("GatherElements", gaps, graph.input("tokens", np.int64, [None, 1]), axis=1)
     top, ids = _top(graph, gaps)
     own, top = (graph.op("Sub", each, normaliser) for each in (own, top))
@@ -82,10 +75,10 @@ def _least_weight_kept(graph: GraphWriter, weights: Value) -> tuple[Value, Value
     top, _ = _top(graph, _at_least(graph, weights, _number(graph, 0)))
     kth = graph.op("GatherElements", top, graph.input("last_rank", np.int64, [None, 1]), axis=1)
     floor = graph.op("Mul", kth, _column(graph, "has_top_k"))
-    total = _row_sums(graph, _at_least(graph, weights, floor))
+    total = row_sums(graph, _at_least(graph, weights, floor))
     wanted = graph.op("Mul", total, _column(graph, "top_p"))
     enough = graph.op("GreaterOrEqual", _running_sums(graph, top), wanted)
-    last, reached = _largest(graph, graph.cast(enough, np.float32))
+    last, reached = largest(graph, graph.cast(enough, np.float32))
     nucleus_floor = graph.op("Mul", graph.op("GatherElements", top, last, axis=1), reached)
     return graph.op("Max", floor, nucleus_floor), reached
 
@@ -101,20 +94,9 @@ def _running_sums(graph: GraphWriter, x: Value) -> Value:
 
 def _gaps_from_best(graph: GraphWriter, logits: Value) -> tuple[Value, Value]:
     """Each row's best logit, and the row less that, as [rows, tokens]."""
-    _, best = _largest(graph, _group_maxima(graph, logits)[1])
+    _, maxima = largest(graph, logits, axis=2)
+    _, best = largest(graph, graph.reshape(maxima, 0, -1))
     return best, graph.op("Sub", graph.reshape(logits, 0, -1), best)
-
-
-def _group_maxima(graph: GraphWriter, logits: Value) -> tuple[Value, Value]:
-    """Searching a group at a time gives a whole GPU work, even for one row."""
-    inner, maxima = _largest(graph, logits, axis=2)
-    return graph.cast(inner, np.float32), graph.reshape(maxima, 0, -1)
-
-
-def _largest(graph: GraphWriter, x: Value, axis: int = 1) -> tuple[Value, Value]:
-    """Where the largest value is, and what it is. On CUDA, ReduceMax would need cuDNN."""
-    place = graph.op("ArgMax", x, axis=axis)
-    return place, graph.op("GatherElements", x, place, axis=axis)
 
 
 def _top(graph: GraphWriter, x: Value) -> tuple[Value, Value]:
@@ -125,14 +107,6 @@ def _top(graph: GraphWriter, x: Value) -> tuple[Value, Value]:
 def _at_least(graph: GraphWriter, weights: Value, floor: Value) -> Value:
     kept = graph.op("GreaterOrEqual", weights, floor)
     return graph.op("Where", kept, weights, _number(graph, 0))
-
-
-def _token(graph: GraphWriter, group: Value, inner: Value) -> Value:
-    return graph.op("Add", graph.scaled(graph.cast(group, np.float32), GROUP_TOKENS), inner)
-
-
-def _row_sums(graph: GraphWriter, x: Value) -> Value:
-    return graph.op("ReduceSum", x, graph.constant([1]))
 
 
 def _columns(graph: GraphWriter, x: Value, start: int, end: int) -> Value:

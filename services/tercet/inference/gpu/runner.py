@@ -17,7 +17,7 @@ class Outputs(NamedTuple):
     """They last until the next run."""
 
     logits: ort.OrtValue
-    totals: ort.OrtValue
+    summary: ort.OrtValue
 
 
 class _Capture(NamedTuple):
@@ -75,7 +75,7 @@ class Runner:
     def _prepare(self, run: Run) -> _Capture:
         rows = len(run.feeds["logits_indices"])
         if rows not in self._outputs:
-            shapes = (rows, self._groups, GROUP_TOKENS), (rows, 1)
+            shapes = (rows, self._groups, GROUP_TOKENS), (rows, 3)
             self._outputs[rows] = Outputs(*(self._provider.zeros(each, FLOAT32) for each in shapes))
         binding, outputs = self._bind_pools(), self._outputs[rows]
         for name, value in outputs._asdict().items():

@@ -66,7 +66,7 @@ class Decoder:
         return self._cast(x, FLOAT32, self._sum_type)
 
     def _layer(self, index: int, residual: Value, branch: Value | None) -> tuple[Value, Value]:
-        """A branch is added to the residual by the next norm, which has a fused kernel for it."""
+        """A branch is added to the residual by the next norm, since a GPU fuses the two."""
         graph, model = self._graph, self._architecture
         weights = self._scheme.prepare(self._weights.layer(index), model)
         room = float16_headroom(weights, model) if self._dtype == np.float16 else Headroom()
@@ -133,6 +133,12 @@ class Decoder:
         rms = self._architecture.norm == "rms"
         given = (each for each in (norm.weight, norm.bias) if each is not None)
         parameters = [graph.constant(each, self._sum_type) for each in given]
+        if branch is not None and self._dtype == FLOAT32:
+            # On the processor, the fused kernel takes twice as long as the two apart.
+            x, branch = graph.op("Add", x, branch), None
+        if branch is not None and self._dtype == FLOAT32:
+            # On the processor the fused kernel is slower than its two parts.
+            x, branch = graph.op("Add", x, branch), None
         if branch is None:
             name = "RMSNormalization" if rms else "LayerNormalization"
             return graph.op(name, x, *parameters, epsilon=epsilon), x
