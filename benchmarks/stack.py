@@ -33,7 +33,8 @@ from tests.scripted_stack import ScriptedStack, start_scripted_stack
 
 # One token and one space each, so that a client can count tokens in text.
 WORDS = [" the", " tide", " comes", " in", " twice", " a", " day", " and", " goes", " out"]
-RAMP_SECONDS = 1.2
+OPEN_SECONDS = 1.5
+SETTLE_SECONDS = 1
 PREFILL_SECONDS = 0.01
 
 Ask = Callable[[str], AsyncIterator[str]]
@@ -121,22 +122,23 @@ async def follow(ask: Ask, script: Script, lags: list[tuple[float, float]]) -> i
 
 
 async def measure_load(name: str, ask: Ask, stack: ScriptedStack, args: argparse.Namespace) -> None:
-    """Streams open during a ramp. The figures are for the time when all of them are running."""
+    """The figures are for the time when every stream has begun and none has ended."""
     processes = {key: psutil.Process(each.process.pid) for key, each in stack.services.items()}
     processes["client"] = psutil.Process()
 
     def cpu_seconds() -> dict[str, float]:
         return {key: sum(process.cpu_times()[:2]) for key, process in processes.items()}
 
-    repeat = round((args.seconds + 1.5 * RAMP_SECONDS) * args.rate / len(WORDS))
+    repeat = math.ceil((args.seconds + 1.3 * SETTLE_SECONDS) * args.rate / len(WORDS))
+    pace = {"tokens_per_second": args.rate, "gather_seconds": args.gather}
+    start = time.time() + OPEN_SECONDS
     lags: list[tuple[float, float]] = []
     replies = []
-    for _ in range(args.streams):
-        pace = {"tokens_per_second": args.rate, "gather_seconds": args.gather}
-        script = Script(WORDS, repeat=repeat, start_at=time.time(), **pace)
+    for number in range(args.streams):
+        start_at = start + number / args.streams * SETTLE_SECONDS / 2
+        script = Script(WORDS, repeat=repeat, start_at=start_at, **pace)
         replies.append(asyncio.create_task(follow(ask, script, lags)))
-        await asyncio.sleep(RAMP_SECONDS / args.streams)
-    await asyncio.sleep(RAMP_SECONDS / 3)
+    await asyncio.sleep(start + SETTLE_SECONDS - time.time())
     began, before = time.time(), cpu_seconds()
     await asyncio.sleep(args.seconds)
     ended, after = time.time(), cpu_seconds()

@@ -4,7 +4,7 @@ import json
 
 from tercet.gateway.job import AFFINITY_TOKENS
 from tercet.testing import Script
-from tests.gateway.support import engine_sees, post_chat, says
+from tests.gateway.support import TOOLS, engine_sees, post_chat, says
 
 SYSTEM = {"role": "system", "content": "You are a helpful assistant. " * 100}
 
@@ -42,6 +42,21 @@ def test_one_request_id_is_on_the_response_and_in_every_services_log(http, scrip
         codes = {line["code"] for line in service.logs() if line.get("request_id") == "trace-me"}
         assert codes == {"OK"}
         assert "secret-output" not in service.output()
+
+
+def test_a_remembered_grammar_is_used_only_for_the_same_request(http):
+    variants = [
+        {"tools": TOOLS},
+        {"tools": TOOLS[:1]},
+        {"tools": TOOLS, "parallel_tool_calls": False},
+        {"tools": TOOLS, "tool_choice": "required"},
+        {"tools": TOOLS, "regex": ".*"},
+    ]
+    first, again = (
+        [str(engine_sees(http, **each)["request"]["constraint"]) for each in variants]
+        for _ in range(2)
+    )
+    assert first == again and len(set(first)) == len(variants)
 
 
 def test_metrics_count_replies_and_tokens(http):

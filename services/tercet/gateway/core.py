@@ -9,6 +9,7 @@ from time import perf_counter
 from tercet.errors import InvalidInputError, NotFoundError
 from tercet.gateway import limits, metrics
 from tercet.gateway.backends import Backends
+from tercet.gateway.grammars import find_grammar
 from tercet.gateway.job import Job, Timings, conversation_affinity, prompt_affinity
 from tercet.gateway.pipeline import Pipeline
 from tercet.gateway.readiness import Readiness
@@ -16,9 +17,9 @@ from tercet.gateway.reply import Update, Updates
 from tercet.gateway.served_model import ServedModel, mismatch
 from tercet.rpc.calls import caller_identity
 from tercet.v1.chat_pb2 import ChatRequest, CompleteRequest, GenerationOptions
-from tercet.v1.common_pb2 import TOOL_MODE_NONE, TOOL_MODE_REQUIRED
+from tercet.v1.common_pb2 import TOOL_MODE_NONE
 from tercet.v1.inference_pb2 import GenerateRequest
-from tercet.v1.parser_pb2 import BuildGrammarRequest, ParseContext
+from tercet.v1.parser_pb2 import ParseContext
 from tercet.v1.tokenizer_pb2 import (
     DecodeRequest,
     EncodeRequest,
@@ -64,13 +65,10 @@ class Gateway:
         )
         timings.render = perf_counter() - timings.received_at
         generate = _generate_request(model, prompt.ids, options)
-        unenforced = [_TOOLS_OMITTED] if prompt.tools_omitted else []
-        if _needs_grammar(request):
-            grammar = await self._backends.build_grammar(_grammar_request(request, prompt))
+        grammar = await find_grammar(self._backends, model, request, prompt.prompt_tail)
+        if grammar.HasField("constraint"):
             timings.grammar = perf_counter() - timings.received_at - timings.render
-            unenforced += grammar.unenforced
-            if grammar.HasField("constraint"):
-                generate.constraint.CopyFrom(grammar.constraint)
+            generate.constraint.CopyFrom(grammar.constraint)
         context = ParseContext(
             tools=() if request.tool_choice.mode == TOOL_MODE_NONE else request.tools,
             prompt_tail=prompt.prompt_tail,
@@ -84,7 +82,7 @@ class Gateway:
             include_tokens=options.include_tokens,
             affinity=conversation_affinity(request),
             timings=timings,
-            unenforced=unenforced,
+            unenforced=[*grammar.unenforced, *([_TOOLS_OMITTED] if prompt.tools_omitted else ())],
         )
 
     async def prepare_completion(self, request: CompleteRequest) -> Job:
@@ -221,28 +219,6 @@ def _generate_request(
 
 def _is_constrained(options: GenerationOptions) -> bool:
     return options.constraint.WhichOneof("kind") is not None
-
-
-def _needs_grammar(request: ChatRequest) -> bool:
-    choice = request.tool_choice
-    return bool(
-        request.tools
-        or choice.name
-        or choice.mode == TOOL_MODE_REQUIRED
-        or request.HasField("max_reasoning_tokens")
-        or _is_constrained(request.options)
-    )
-
-
-def _grammar_request(request: ChatRequest, prompt: RenderChatResponse) -> BuildGrammarRequest:
-    budgeted = request.HasField("max_reasoning_tokens")
-    return BuildGrammarRequest(
-        tools=request.tools,
-        tool_choice=request.tool_choice,
-        answer=request.options.constraint if _is_constrained(request.options) else None,
-        prompt_tail=prompt.prompt_tail,
-        max_reasoning_tokens=request.max_reasoning_tokens if budgeted else None,
-    )
 
 
 def _stop_strings(model: ServedModel, options: GenerationOptions) -> list[str]:

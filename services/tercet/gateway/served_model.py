@@ -5,19 +5,19 @@ from dataclasses import dataclass, field
 
 from tercet.errors import SetupError
 from tercet.v1.inference_pb2 import GetModelResponse
-from tercet.v1.parser_pb2 import DetectFormatResponse
+from tercet.v1.parser_pb2 import BuildGrammarResponse, DetectFormatResponse
 from tercet.v1.tokenizer_pb2 import TokenizerInfo
 
 
 @dataclass(frozen=True)
 class ServedModel:
-    """What each service says about the model."""
+    """What each service says about the model, and their answers that hold as long as that does."""
 
     engine: GetModelResponse
     tokenizer: TokenizerInfo
     format: DetectFormatResponse
     known_pieces: dict[int, bytes] = field(default_factory=dict)
-    """The bytes of the tokens that logprobs have named so far."""
+    known_grammars: dict[bytes, BuildGrammarResponse] = field(default_factory=dict)
 
 
 def agree_on_model(

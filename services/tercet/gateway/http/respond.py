@@ -96,6 +96,8 @@ async def report(request: web.Request, error: errors.TercetError) -> web.StreamR
         return stream.response
     status = error.status if isinstance(error, HttpError) else status
     response = json_response({"error": body}, status=status)
+    if request.content.exception():  # What follows on this connection cannot be read.
+        response.force_close()
     if status in (429, 503):
         response.headers["Retry-After"] = str(RETRY_AFTER_SECONDS)
     elif status == 401:
