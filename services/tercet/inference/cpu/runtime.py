@@ -9,6 +9,7 @@ from tercet.inference import memory
 from tercet.inference.architectures.description import Architecture, Floats
 from tercet.inference.architectures.load import load_checkpoint
 from tercet.inference.cpu.convert import choose_scheme, convert_for_cpu, cpu_precision
+from tercet.inference.cpu.huge_pages import use_huge_pages
 from tercet.inference.cpu.lanes import LaneFeeder, Pass, chunks_of, plan_passes
 from tercet.inference.engine.picking import pick_all
 from tercet.inference.engine.runtime import Chunk, Pick, RuntimeInfo, StepCosts
@@ -69,6 +70,7 @@ class CpuRuntime:
         self._model = model
         self._feeder = LaneFeeder(model)
         self._session = cpu_session(graph, threads)
+        use_huge_pages()
         self._binding = self._session.io_binding()
         self._binding.bind_output("logits")
         shape = (self.info.block_count * 2 * model.kv_heads, BLOCK_TOKENS, model.head_size)
