@@ -136,9 +136,6 @@ class Decoder:
         if branch is not None and self._dtype == FLOAT32:
             # On the processor, the fused kernel takes twice as long as the two apart.
             x, branch = graph.op("Add", x, branch), None
-        if branch is not None and self._dtype == FLOAT32:
-            # On the processor the fused kernel is slower than its two parts.
-            x, branch = graph.op("Add", x, branch), None
         if branch is None:
             name = "RMSNormalization" if rms else "LayerNormalization"
             return graph.op(name, x, *parameters, epsilon=epsilon), x
