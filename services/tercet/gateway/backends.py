@@ -133,9 +133,9 @@ class Backends:
         return Exchange("parser", self._parser.ParseStream())
 
     async def _is_serving(self, service: str) -> bool:
-        check = self._health[service].Check  # type: ignore[attr-defined]
+        request = health_pb2.HealthCheckRequest()
         try:
-            response = await check(health_pb2.HealthCheckRequest(), timeout=_PROBE_SECONDS)
+            response = await self._health[service].Check(request, timeout=_PROBE_SECONDS)
         except grpc.aio.AioRpcError:
             return False
         return bool(response.status == health_pb2.HealthCheckResponse.SERVING)
