@@ -15,7 +15,7 @@ LayerType = Literal["full_attention", "sliding_attention", "attention"]
 Activation = Literal["silu", "swish", "gelu_pytorch_tanh", "gelu_new", "gelu_fast"]
 
 
-class Decoder(BaseModel, allow_inf_nan=False):
+class Decoder(BaseModel, allow_inf_nan=False, defer_build=True):
     """Fields have transformers' names and defaults. A `Literal` lists all that can be built."""
 
     tensors: ClassVar[TensorNames] = TensorNames()

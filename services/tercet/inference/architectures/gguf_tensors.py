@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from tercet.errors import SetupError
 from tercet.inference.architectures.description import BlockQuantised, Floats, Linear
-from tercet.inference.architectures.tensors import FLOAT_TYPES, StoredTensor
+from tercet.inference.architectures.tensors import FLOAT_BYTES, StoredTensor
 from tercet.model.files import expect_size
 from tercet.model.gguf import GgufFile
 
@@ -87,7 +87,7 @@ def list_gguf_tensors(parts: Sequence[GgufFile]) -> dict[str, StoredTensor]:
         end = 0
         for info in infos:
             type_name = type_names[info.ggml_type]
-            stored = StoredTensor if type_name in FLOAT_TYPES else QuantisedTensor
+            stored = StoredTensor if type_name in FLOAT_BYTES else QuantisedTensor
             tensors[info.name] = stored(part.path, info.offset, type_name, info.shape)
             end = max(end, info.offset + tensors[info.name].byte_count)
         expect_size(part.path, end)
@@ -97,7 +97,7 @@ def list_gguf_tensors(parts: Sequence[GgufFile]) -> dict[str, StoredTensor]:
 def _readable_type(part: GgufFile, ggml_type: int) -> str:
     name = next((kind.name for kind in GGMLQuantizationType if kind == ggml_type), str(ggml_type))
     try:
-        if name not in FLOAT_TYPES:
+        if name not in FLOAT_BYTES:
             _dequantise(np.zeros(GGML_QUANT_SIZES[GGMLQuantizationType[name]][1], np.uint8), name)
     except (KeyError, NotImplementedError):
         raise SetupError(

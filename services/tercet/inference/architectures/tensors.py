@@ -3,21 +3,14 @@
 import math
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
 from tercet.errors import SetupError
 from tercet.inference.architectures.description import Linear
 
-FLOAT_TYPES: dict[str, np.dtype[Any]] = {
-    "F64": np.dtype("<f8"),
-    "F32": np.dtype("<f4"),
-    "F16": np.dtype("<f2"),
-    "BF16": np.dtype(ml_dtypes.bfloat16),
-}
+FLOAT_BYTES = {"F64": 8, "F32": 4, "F16": 2, "BF16": 2}
 
 
 @dataclass(frozen=True)
@@ -31,15 +24,19 @@ class StoredTensor:
 
     @property
     def byte_count(self) -> int:
-        if self.type_name not in FLOAT_TYPES:
+        if self.type_name not in FLOAT_BYTES:
             raise SetupError(
                 f"{self.file} holds {self.type_name} weights, which Tercet cannot read.",
                 reason="UNSUPPORTED_WEIGHT_TYPE",
             )
-        return math.prod(self.shape) * FLOAT_TYPES[self.type_name].itemsize
+        return math.prod(self.shape) * FLOAT_BYTES[self.type_name]
 
     def read(self) -> Linear:
-        return Linear(self.read_bytes().view(FLOAT_TYPES[self.type_name]).reshape(self.shape))
+        # Importing this takes half a second, and a model that is already converted reads nothing.
+        from ml_dtypes import bfloat16
+
+        dtype = bfloat16 if self.type_name == "BF16" else f"<f{FLOAT_BYTES[self.type_name]}"
+        return Linear(self.read_bytes().view(dtype).reshape(self.shape))
 
     def read_bytes(self) -> NDArray[np.uint8]:
         # Read and not mapped, so that a converted tensor's pages leave the process with it.
