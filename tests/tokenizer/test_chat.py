@@ -13,7 +13,7 @@ from tercet.tokenizer import core
 from tercet.tokenizer.chat import ChatRenderer
 from tercet.tokenizer.conversation import Conversation, Message, Tool, ToolCall
 from tercet.tokenizer.core import Tokenizer
-from tests.tiny_tokenizer import MARKERS
+from tests.tiny_tokenizer import CHAT_TEMPLATE, MARKERS
 from tests.tokenizer.support import sentencepiece_fields, tiny_model, write_gguf
 
 pytestmark = pytest.mark.usefixtures("own_cache")
@@ -233,3 +233,19 @@ def test_a_familys_template_shows_every_turn_and_is_recognised_as_its_own(family
     text = ChatRenderer(template, family.markers).render(Conversation(turns)).guarded_text
     assert re.findall(r"text(\d)", text) == list("0123")
     assert find_family(text, ()) is find_family(None, family.markers) is family
+
+
+def test_tools_calls_and_results_are_spelled_out_where_the_template_would_drop_them():
+    source, tools = each_message("[{{ m.role }}]{{ m.content }}"), [Tool("f", "Doubles.")]
+    history = [*HISTORY, Message("tool", "3")]
+    assert render(source, history, tools) == "[user]Hi[assistant][tool]2[tool]3"
+    offer, rest = render(source, history, tools, spell_out_tools=True).split("\n\n")
+    assert '{"name": "f", "description": "Doubles.", "parameters": {}}' in offer
+    assert rest == (
+        'Hi[assistant]{"name": "f", "arguments": {"n":1}}[user]Tool result: 2\nTool result: 3'
+    )
+
+
+def test_a_template_that_shows_tools_and_calls_needs_nothing_spelled_out():
+    asked = (CHAT_TEMPLATE, HISTORY, [Tool("f")])
+    assert render(*asked, spell_out_tools=True) == render(*asked)

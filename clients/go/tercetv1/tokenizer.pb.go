@@ -495,7 +495,10 @@ type RenderChatRequest struct {
 	// Whether to end by opening the assistant's turn. True when unset.
 	AddGenerationPrompt *bool `protobuf:"varint,6,opt,name=add_generation_prompt,json=addGenerationPrompt,proto3,oneof" json:"add_generation_prompt,omitempty"`
 	// Also return the prompt as text.
-	IncludeText   bool `protobuf:"varint,7,opt,name=include_text,json=includeText,proto3" json:"include_text,omitempty"`
+	IncludeText bool `protobuf:"varint,7,opt,name=include_text,json=includeText,proto3" json:"include_text,omitempty"`
+	// Write tools, calls and results as message text where the template would drop them.
+	// The gateway always sets this.
+	SpellOutTools bool `protobuf:"varint,8,opt,name=spell_out_tools,json=spellOutTools,proto3" json:"spell_out_tools,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -575,6 +578,13 @@ func (x *RenderChatRequest) GetAddGenerationPrompt() bool {
 func (x *RenderChatRequest) GetIncludeText() bool {
 	if x != nil {
 		return x.IncludeText
+	}
+	return false
+}
+
+func (x *RenderChatRequest) GetSpellOutTools() bool {
+	if x != nil {
+		return x.SpellOutTools
 	}
 	return false
 }
@@ -1011,7 +1021,7 @@ const file_tercet_v1_tokenizer_proto_rawDesc = "" +
 	"\x12add_special_tokens\x18\x03 \x01(\bR\x10addSpecialTokens\x12#\n" +
 	"\rparse_markers\x18\x04 \x01(\bR\fparseMarkers\"8\n" +
 	"\x13CountTokensResponse\x12!\n" +
-	"\ftoken_counts\x18\x01 \x03(\x05R\vtokenCounts\"\xe6\x02\n" +
+	"\ftoken_counts\x18\x01 \x03(\x05R\vtokenCounts\"\x8e\x03\n" +
 	"\x11RenderChatRequest\x12\x1c\n" +
 	"\ttokenizer\x18\x01 \x01(\tR\ttokenizer\x12.\n" +
 	"\bmessages\x18\x02 \x03(\v2\x12.tercet.v1.MessageR\bmessages\x12%\n" +
@@ -1019,7 +1029,8 @@ const file_tercet_v1_tokenizer_proto_rawDesc = "" +
 	"\x15template_options_json\x18\x04 \x01(\tR\x13templateOptionsJson\x122\n" +
 	"\x15continue_last_message\x18\x05 \x01(\bR\x13continueLastMessage\x127\n" +
 	"\x15add_generation_prompt\x18\x06 \x01(\bH\x00R\x13addGenerationPrompt\x88\x01\x01\x12!\n" +
-	"\finclude_text\x18\a \x01(\bR\vincludeTextB\x18\n" +
+	"\finclude_text\x18\a \x01(\bR\vincludeText\x12&\n" +
+	"\x0fspell_out_tools\x18\b \x01(\bR\rspellOutToolsB\x18\n" +
 	"\x16_add_generation_prompt\"\xea\x01\n" +
 	"\x12RenderChatResponse\x12\x10\n" +
 	"\x03ids\x18\x01 \x03(\x05R\x03ids\x12\x1f\n" +

@@ -13,6 +13,7 @@ from tercet.tokenizer.conversation import Conversation, Message
 from tercet.tokenizer.demands import find_demands
 from tercet.tokenizer.guard import MarkerGuard
 from tercet.tokenizer.history import HistoryAdapter
+from tercet.tokenizer.plain_tools import spell_out_tools
 
 # Some templates look for this text, which transformers appends to a message that is to go on.
 _CONTINUE_TAG = "CONTINUE_FINAL_MESSAGE_TAG"
@@ -50,6 +51,8 @@ class ChatRenderer:
         return Rendered(text, self._tail(conversation, messages, text))
 
     def _render(self, conversation: Conversation, messages: list[Message]) -> str:
+        if conversation.spell_out_tools:
+            messages = spell_out_tools(messages, conversation.tools, self.demands)
         adapted = self._adapter.messages(messages)
         if self._system_prompt and not any(m.role in ("system", "developer") for m in messages):
             adapted[:0] = self._adapter.messages([Message("system", self._system_prompt)])

@@ -37,3 +37,4 @@ class Conversation:
     template_options_json: str = ""
     continue_last_message: bool = False
     add_generation_prompt: bool | None = None
+    spell_out_tools: bool = False

@@ -39,6 +39,7 @@ class Demands:
         descriptions: Every tool must have a description.
         reasoning_or_content: A message with calls may have one of these but not both.
         shows_tools: Offered tools reach the prompt.
+        shows_calls: Earlier calls reach the prompt.
     """
 
     tool_list: bool = False
@@ -51,6 +52,7 @@ class Demands:
     descriptions: bool = False
     reasoning_or_content: bool = False
     shows_tools: bool = True
+    shows_calls: bool = True
 
 
 def text_parts(text: str) -> list[dict[str, str]]:
@@ -75,6 +77,7 @@ def find_demands(template: ChatTemplate) -> Demands:
         descriptions=shown and not call(described=False),
         reasoning_or_content=bool(call(content="a")) and not call(content="a", reasoning="b"),
         shows_tools=_NAME in sampler.chat([("user", _QUESTION)], _FUNCTION),
+        shows_calls="sample_value" in call(),
     )
 
 

@@ -158,7 +158,8 @@ def render_chat(tokenizer: Tokenizer, request: pb.RenderChatRequest) -> pb.Rende
         vocabulary_fingerprint=tokenizer.vocabulary.fingerprint,
         template_fingerprint=tokenizer.chat.template.fingerprint,
         text=unguard(prompt.guarded_text) if request.include_text else "",
-        tools_omitted=bool(request.tools) and not tokenizer.chat.demands.shows_tools,
+        tools_omitted=bool(request.tools)
+        and not (request.spell_out_tools or tokenizer.chat.demands.shows_tools),
     )
 
 
@@ -192,7 +193,12 @@ def _conversation(request: pb.RenderChatRequest) -> Conversation:
     ]
     opens = request.add_generation_prompt if request.HasField("add_generation_prompt") else None
     return Conversation(
-        messages, tools, request.template_options_json, request.continue_last_message, opens
+        messages,
+        tools,
+        request.template_options_json,
+        request.continue_last_message,
+        opens,
+        request.spell_out_tools,
     )
 
 

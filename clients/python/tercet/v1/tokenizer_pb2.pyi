@@ -266,6 +266,7 @@ class RenderChatRequest(_message.Message):
     CONTINUE_LAST_MESSAGE_FIELD_NUMBER: _builtins.int
     ADD_GENERATION_PROMPT_FIELD_NUMBER: _builtins.int
     INCLUDE_TEXT_FIELD_NUMBER: _builtins.int
+    SPELL_OUT_TOOLS_FIELD_NUMBER: _builtins.int
     tokenizer: _builtins.str
     """A loaded tokenizer's name. Empty means the first one."""
     template_options_json: _builtins.str
@@ -276,6 +277,10 @@ class RenderChatRequest(_message.Message):
     """Whether to end by opening the assistant's turn. True when unset."""
     include_text: _builtins.bool
     """Also return the prompt as text."""
+    spell_out_tools: _builtins.bool
+    """Write tools, calls and results as message text where the template would drop them.
+    The gateway always sets this.
+    """
     @_builtins.property
     def messages(self) -> _containers.RepeatedCompositeFieldContainer[_common_pb2.Message]:
         """The conversation, oldest first."""
@@ -294,10 +299,11 @@ class RenderChatRequest(_message.Message):
         continue_last_message: _builtins.bool = ...,
         add_generation_prompt: _builtins.bool | None = ...,
         include_text: _builtins.bool = ...,
+        spell_out_tools: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_add_generation_prompt", b"_add_generation_prompt", "add_generation_prompt", b"add_generation_prompt"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_add_generation_prompt", b"_add_generation_prompt", "add_generation_prompt", b"add_generation_prompt", "continue_last_message", b"continue_last_message", "include_text", b"include_text", "messages", b"messages", "template_options_json", b"template_options_json", "tokenizer", b"tokenizer", "tools", b"tools"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_add_generation_prompt", b"_add_generation_prompt", "add_generation_prompt", b"add_generation_prompt", "continue_last_message", b"continue_last_message", "include_text", b"include_text", "messages", b"messages", "spell_out_tools", b"spell_out_tools", "template_options_json", b"template_options_json", "tokenizer", b"tokenizer", "tools", b"tools"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__add_generation_prompt: _TypeAlias = _typing.Literal["add_generation_prompt"]  # noqa: Y015
     _WhichOneofArgType__add_generation_prompt: _TypeAlias = _typing.Literal["_add_generation_prompt", b"_add_generation_prompt"]  # noqa: Y015
