@@ -38,13 +38,14 @@ test-deploy: $(INSTALLED_DEV) ## Check the wheel, the images, compose, the proxy
 
 test-gpu: $(INSTALLED_DEV) ## Run the engine's tests and benchmark on a real GPU
 	$(BIN)/pytest tests/gpu $(ARGS)
+	$(BIN)/python -m benchmarks.gpu $(BENCH_ARGS)
 
 soak: $(INSTALLED_DEV) ## Run the long soak test
 	$(BIN)/pytest -m soak -s $(ARGS)
 
 bench: $(INSTALLED_DEV) ## Time the stack, then each part; ARGS=... can name peers
 	$(BIN)/python -m benchmarks $(ARGS)
-	@for part in engine tokenizer_speed parser_speed grammar stack service_costs; do \
+	@for part in engine tokenizer_speed parser_speed grammar stack service_costs gpu_host; do \
 		echo; echo "== $$part"; $(BIN)/python -m benchmarks.$$part || exit; done
 
 lint: $(INSTALLED_DEV) ## Check style, types, import rules, the protos and their stubs
