@@ -15,7 +15,7 @@ CHUNK_CHARACTERS = 4
 SIZES = (1_000, 100_000, 1_000_000, 10_000_000)
 TOOLS = {"save": {"properties": {"text": {"type": "string"}, "rows": {"type": "array"}}}}
 CODE = 'if depth < 3:\n    print("level", rows[depth], {"ok": True})\n'
-ROW = {"id": 4821, "city": "Tromsø", "open": True, "at": [69.65, 18.96]}
+ROW = {"id": 4821, "city": "Tromsø", "open": True, "north": 69.65, "east": 18.96}
 
 
 def text(size: int) -> str:
@@ -62,7 +62,7 @@ def microseconds_per_chunk(format_name: str, output: str) -> float:
             last = parser.feed(chunk) or last
         last += parser.finish()
         best = min(best, time.process_time() - started)
-        assert isinstance(last[-1], CallEnd | Content), last[-1]
+        assert isinstance(last[-1], CallEnd | Content), "the call was aborted"
     return best / len(chunks) * 1e6
 
 

@@ -50,6 +50,13 @@ def test_the_schema_types_a_bare_value(text, schema, value):
     assert repr(bare(text, schema)) == repr(value)
 
 
+def test_json_over_a_limit_is_refused_and_never_passed_on_as_text():
+    value = "[" * 200 + "]" * 200
+    text = f"<tool_call><function=order><parameter=items>{value}</parameter></function></tool_call>"
+    result = read("qwen3_coder", text)
+    assert (result.calls, result.invalid) == ([], [text])
+
+
 def test_a_type_in_the_tag_outranks_the_schema():
     text = (
         '<｜DSML｜tool_calls><｜DSML｜invoke name="weather">'

@@ -13,6 +13,7 @@ from tercet.errors import InvalidInputError
 from tercet.json_text import load_json
 from tercet.parser.description import JSON_TYPES
 from tercet.parser.events import Schema
+from tercet.parser.reading.source import MalformedError
 
 quote = json.encoder.encode_basestring
 """Gives text as a JSON string."""
@@ -105,12 +106,20 @@ class ValueSchema:
 
 
 def typed_json(text: str, types: frozenset[str]) -> str:
-    """The JSON for a bare value. Text that fits none of the other types stays a string."""
-    if types != {"string"} and (spelled := _as_json(text.strip())):
-        kind, spelling = spelled
-        if kind != "string" and (kind in types or "string" not in types):
-            return spelling
-    return quote(text)
+    """The JSON for a bare value. Text that fits none of the other types stays a string.
+
+    Raises:
+        MalformedError: It must be JSON, and is over a limit.
+    """
+    try:
+        spelled = None if types == {"string"} else _as_json(text.strip())
+    except InvalidInputError as error:
+        if "string" not in types:
+            raise MalformedError(str(error).removesuffix(".")) from None
+        spelled = None
+    kind, spelling = spelled or ("string", "")
+    is_typed = kind != "string" and (kind in types or "string" not in types)
+    return spelling if is_typed else quote(text)
 
 
 def python_json(text: str) -> str | None:
@@ -137,7 +146,9 @@ def _as_json(text: str) -> tuple[str, str] | None:
 def _type_of(spelling: str) -> str | None:
     try:
         return _JSON_TYPE_OF[type(load_json(spelling, field="value"))]
-    except InvalidInputError:
+    except InvalidInputError as error:
+        if error.reason == "LIMIT_EXCEEDED":
+            raise
         return None
 
 
