@@ -285,7 +285,7 @@ type Finish struct {
 	Usage *Usage `protobuf:"bytes,2,opt,name=usage,proto3" json:"usage,omitempty"`
 	// The stop string that ended it, if one did.
 	StopString string `protobuf:"bytes,3,opt,name=stop_string,json=stopString,proto3" json:"stop_string,omitempty"`
-	// What about the tools could not be honoured, such as a schema keyword; one sentence each.
+	// The parts of tools' schemas that were not enforced, one sentence each.
 	Unenforced    []string `protobuf:"bytes,4,rep,name=unenforced,proto3" json:"unenforced,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

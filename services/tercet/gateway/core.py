@@ -28,8 +28,6 @@ from tercet.v1.tokenizer_pb2 import (
     TokenIds,
 )
 
-_TOOLS_OMITTED = "The chat template has no place for tools, so the model was not told about them."
-
 
 class Gateway:
     """Joins the three services into chats and completions."""
@@ -82,7 +80,7 @@ class Gateway:
             include_tokens=options.include_tokens,
             affinity=conversation_affinity(request),
             timings=timings,
-            unenforced=[*grammar.unenforced, *([_TOOLS_OMITTED] if prompt.tools_omitted else ())],
+            unenforced=grammar.unenforced,
         )
 
     async def prepare_completion(self, request: CompleteRequest) -> Job:
@@ -148,6 +146,7 @@ class Gateway:
     async def render(self, request: RenderChatRequest) -> RenderChatResponse:
         expected = (await self.model()).tokenizer
         request.tokenizer = expected.name
+        request.spell_out_tools = True  # or some templates would drop tools in silence
         prompt = await self._backends.render(request)
         if (prompt.vocabulary_fingerprint, prompt.template_fingerprint) != (
             expected.vocabulary_fingerprint,

@@ -35,7 +35,7 @@ class Job:
     Attributes:
         parse_context: None when the output is plain text, which needs no parser.
         affinity: Equal for requests that should reach the same inference replica.
-        unenforced: What about the tools could not be honoured, one sentence each.
+        unenforced: The parts of tools' schemas that the grammar leaves out.
     """
 
     generate: GenerateRequest

@@ -178,7 +178,7 @@ class Finish(_message.Message):
 
     @_builtins.property
     def unenforced(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """What about the tools could not be honoured, such as a schema keyword; one sentence each."""
+        """The parts of tools' schemas that were not enforced, one sentence each."""
 
     def __init__(
         self,
