@@ -125,8 +125,20 @@ class _PlainAttention(GatheredAttention):
         self._dtype = dtype
 
     def attend(self, layer_index: int, qkv: Value, weights: LayerWeights) -> Value:
-        result = super().attend(layer_index, self._graph.cast(qkv, np.float32), weights)
-        return self._graph.cast(result, self._dtype)
+        qkv = self._confine_overflow(self._graph.cast(qkv, np.float32))
+        return self._graph.cast(super().attend(layer_index, qkv, weights), self._dtype)
+
+    def _confine_overflow(self, qkv: Value) -> Value:
+        """Give a token that overflowed NaN for its key, which a mask can hide, and 0 for its value.
+
+        Even with no weight, a value of NaN would spoil every sequence that gathers its block.
+        """
+        graph, model = self._graph, self._architecture
+        zero_or_nan = graph.scaled(graph.op("ReduceSum", qkv, graph.constant([2])), 0)
+        finite = graph.op("Less", zero_or_nan, graph.constant(1, FLOAT32))
+        heads = [model.query_heads + model.kv_heads, model.kv_heads]
+        spoilt = np.repeat([np.nan, 0], np.multiply(heads, model.head_size))
+        return graph.op("Where", finite, qkv, graph.constant(spoilt, FLOAT32))
 
     def weigh(self, queries: Value, keys: Value, values: Value, mask: Value) -> Value:
         graph, model = self._graph, self._architecture
@@ -135,7 +147,9 @@ class _PlainAttention(GatheredAttention):
         scores = graph.scaled(scores, model.attention_scale / (cap or 1))
         if cap:
             scores = graph.scaled(graph.op("Tanh", scores), cap)
-        return graph.op("MatMul", graph.op("Softmax", graph.op("Add", scores, mask)), values)
+        hidden = graph.op("Less", mask, graph.constant(0, FLOAT32))
+        scores = graph.op("Where", hidden, graph.constant(NEVER, FLOAT32), scores)
+        return graph.op("MatMul", graph.op("Softmax", scores), values)
 
     def _cosines_and_sines(self, rotary: Rotary) -> list[Value]:
         tables = rotary_tables(self._graph, self._architecture, rotary, FLOAT32)

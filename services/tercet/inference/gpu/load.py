@@ -29,9 +29,9 @@ _LEAST_CONTEXT_TOKENS = 1024
 _MOST_KV_TOKENS = 2**22
 _LEAST_SEQUENCES = 32
 # A row of logits is held about this many times, by captures and by the picker's stages.
-_COPIES_OF_LOGITS = 20
+_COPIES_OF_LOGITS = 30
 # The shares of the memory beside the weights that go to logits, and that are left alone.
-_LOGITS_SHARE = 0.15
+_LOGITS_SHARE = 0.2
 _SPARE_SHARE = 0.1
 _LEAST_SPARE_BYTES = 2**29
 # For a device that does not tell how much memory it has.

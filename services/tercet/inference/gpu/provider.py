@@ -17,6 +17,7 @@ Feeds = dict[str, NDArray[Any]]
 Upload = Callable[[Feeds], None]
 
 _LOG_ERRORS, _LOG_FATAL = 3, 4
+_SIGNS_OF_A_CPU_NODE = ("fallback to CPU EP", "have not been partitioned", "Provider type for")
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,7 @@ class Provider(ABC):
             return self._open(graph, _options("session.disable_cpu_ep_fallback"), capture)
         except Exception as error:  # ONNX Runtime's errors have no common class.
             cause = f"{error!s:.500}"
-            if "fallback to CPU EP" in cause or "have not been partitioned" in cause:
+            if any(sign in cause for sign in _SIGNS_OF_A_CPU_NODE):
                 cause = (
                     f"it has no kernel for {self._cpu_operators(graph)}, which the CPU would run."
                 )

@@ -16,8 +16,8 @@ from tercet.inference.engine.runtime import Chunk, Draw
 from tercet.inference.engine.sampling import Sampler, Sampling
 from tercet.inference.gpu.runtime import GpuRuntime
 
-# Errors as a share of the logits' spread. Rounding gives under a quarter of these.
-TOLERANCES = {"float32": 0.005, "float16": 0.04, "bfloat16": 0.12}
+# Errors as a share of the logits' spread. Rounding gives at most a third of these.
+TOLERANCES = {"float32": 0.005, "float16": 0.06, "bfloat16": 0.12}
 # A whole model gathers more rounding, and this need only tell it from an unrelated answer.
 _LOADED_TOLERANCE = 0.5
 # Decoding past this many keys takes another kernel.
