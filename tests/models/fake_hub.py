@@ -49,6 +49,8 @@ class _Handler(BaseHTTPRequestHandler):
         if (route["repo"], route["revision"] or "main") not in hub.commits:
             return self._send(404, X_Error_Code="RevisionNotFound")
         commit, files = hub.commits[route["repo"], route["revision"] or "main"]
+        if route["action"] == "resolve" and route["file"] not in files:
+            return self._send(404, X_Error_Code="EntryNotFound", X_Repo_Commit=commit)
         if route["action"] == "resolve":
             return self._send_file(commit, route["file"], files[route["file"]])
         if route["action"] == "tree":

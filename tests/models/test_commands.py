@@ -94,8 +94,8 @@ def test_the_cache_is_listed_and_cleared_in_part_or_whole(llama):
     listed = run_tercet("cache").stdout.splitlines()
     assert [str(llama) in line for line in listed] == [True, True, False]
 
-    assert "freed" in run_tercet("cache", "clear", "FLOAT32").stdout
+    assert "freed" in run_tercet("cache", "clear", "INT4").stdout
     (kept,) = graphs()
-    assert "int4" in kept.label
+    assert kept.label.endswith("float32)")
     run_tercet("cache", "clear")
     assert not list(list_entries())

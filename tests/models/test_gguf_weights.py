@@ -117,7 +117,7 @@ def test_ollamas_gemma_3_files_get_ollamas_corrections(tmp_path, layers, stretch
 @pytest.mark.parametrize(
     ("extra", "message"),
     [
-        (lambda writer: writer.add_string("general.architecture", "rwkv7"), "'rwkv7 \\(GGUF\\)'"),
+        (lambda writer: writer.add_string("general.architecture", "rwkv7"), "'gguf:rwkv7'"),
         (lambda writer: writer.add_string("general.architecture", "clip"), "an image projector"),
         (lambda writer: writer.add_type("adapter"), "is an adapter"),
         (lambda writer: writer.add_expert_count(8), r"sets llama\.expert_count"),

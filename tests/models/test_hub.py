@@ -4,6 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 from huggingface_hub import constants, hf_hub_download
+from huggingface_hub.errors import EntryNotFoundError
 
 from tercet.errors import NotFoundError, SetupError
 from tercet.model.locate import locate_model
@@ -68,8 +69,22 @@ def test_a_model_on_disk_makes_no_request(hub):
 def test_files_that_another_library_fetched_one_by_one_are_used(hub):
     for name in SETTINGS | {"model.safetensors"}:
         hf_hub_download(REPO, name)
+    with pytest.raises(EntryNotFoundError):
+        hf_hub_download(REPO, "generation_config.json")
     hub.request_count = 0
     assert locate_model(REPO, weights=True).weight_files[0].name == "model.safetensors"
+    assert hub.request_count == 0
+
+
+@pytest.mark.parametrize("fetched", [{"tokenizer.json"}, SETTINGS])
+def test_a_snapshot_that_may_lack_files_is_checked_with_the_hub_once(hub, fetched):
+    for name in fetched:
+        hf_hub_download(REPO, name)
+    hub.request_count = 0
+    assert set(files_of(locate_model(REPO, weights=False).path)) == SETTINGS
+    assert hub.request_count
+    hub.request_count = 0
+    locate_model(REPO, weights=False)
     assert hub.request_count == 0
 
 

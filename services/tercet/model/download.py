@@ -19,18 +19,18 @@ from tercet.errors import SetupError
 
 def download_files(repo: str, snapshot: Path, files: list[Path]) -> None:
     """Download those of a snapshot's `files` that are not there yet."""
-    names = [file.relative_to(snapshot).as_posix() for file in files if not file.exists()]
-    if not names:
-        return
+    names = [file.relative_to(snapshot).as_posix() for file in files]
+    missing = {name for name in names if not (snapshot / name).exists()}
     commit, blobs = snapshot.name, snapshot.parent.parent / "blobs"
     for file in HfApi().list_repo_tree(repo, revision=commit, recursive=True):
-        if not (isinstance(file, RepoFile) and file.path in names):
+        if not isinstance(file, RepoFile) or file.path not in missing:
             continue
         # The very largest files are not served over plain HTTP.
         if file.lfs and file.size <= constants.MAX_HTTP_DOWNLOAD_SIZE:
             url = hf_hub_url(repo, file.path, revision=commit)
             _download(url, file.path, file.size, blobs / Path(file.lfs.sha256).name)
-    # The client fetches the small files, and links the large ones that it finds in its cache.
+    # The client fetches the small files, links the large ones that it finds in its cache, and
+    # records the repository's list of files, which lets the next start do without the network.
     snapshot_download(repo, revision=commit, allow_patterns=[glob.escape(name) for name in names])
 
 

@@ -13,6 +13,7 @@ from huggingface_hub.file_download import repo_folder_name
 
 from tercet.errors import NotFoundError, SetupError, TercetError
 from tercet.model.download import download_files
+from tercet.model.files import read_json
 from tercet.model.layout import (
     Layout,
     find_layout,
@@ -25,6 +26,12 @@ from tercet.model.source import SourceKind
 
 # Carried over with no second rounding, so the best choice when the operator names none.
 _DEFAULT_QUANTISATION = "Q8_0"
+_DECISIVE_FILES = (
+    "config.json",
+    "generation_config.json",
+    "tokenizer.json",
+    "tokenizer_config.json",
+)
 
 
 def fetch_from_hub(spec: str, weights: bool, revision: str | None) -> tuple[SourceKind, Path]:
@@ -63,11 +70,23 @@ def _known_files(repo: str, snapshot: Path) -> list[str]:
     try:
         return [file.path for file in get_cached_repo_tree(repo, revision=snapshot.name)]
     except errors.CachedRepoTreeNotFoundError:
-        # Clients that fetch file by file record no list, so what they left is all that is known.
-        files = [file for file in snapshot.rglob("*") if file.is_file() and file.suffix != ".bin"]
-        if not any(file.name == "tokenizer.json" or file.suffix == ".gguf" for file in files):
-            raise NotFoundError(f"The copy of {repo} on this machine is incomplete.") from None
-        return [file.relative_to(snapshot).as_posix() for file in files]
+        return _presumed_files(snapshot)
+
+
+def _presumed_files(snapshot: Path) -> list[str]:
+    """For a snapshot with no list, as left by a client that fetches file by file.
+
+    A file that would change the answers is presumed to exist until the hub has said otherwise.
+    """
+    files = {file for file in snapshot.rglob("*") if file.is_file() and file.suffix != ".bin"}
+    known_absent = snapshot.parent.parent / ".no_exist" / snapshot.name
+    for folder in {file.parent for file in files}:
+        settings = folder / "tokenizer_config.json"
+        has_template = settings in files and "chat_template" in read_json(settings)
+        for name in _DECISIVE_FILES + (() if has_template else ("chat_template.jinja",)):
+            if not (known_absent / folder.relative_to(snapshot) / name).exists():
+                files.add(folder / name)
+    return [file.relative_to(snapshot).as_posix() for file in files]
 
 
 def _require(files: list[Path]) -> None:

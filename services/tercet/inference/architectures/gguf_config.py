@@ -102,7 +102,7 @@ def read_gguf_config(metadata: Metadata, tensors: Mapping[str, StoredTensor]) ->
         what = "an image projector" if name == "clip" else "an adapter"
         raise SetupError(f"{metadata.path} is {what}, not a language model.")
     if name not in GGUF_NAMES:
-        return {"model_type": f"{name} (GGUF)"}
+        return {"model_type": f"gguf:{name}"}
     own = {
         key.removeprefix(f"{name}."): _one_for_all_layers(metadata[key])
         for key in metadata
