@@ -41,7 +41,7 @@ def scripted_case(number, rng):
 def model_case(number, rng):
     """The grammar allows every word, so the right one can come only from this request's KV."""
     word = rng.choice(WORDS)
-    prompt = f"Request {number}. The secret word is {word}. What is the secret word?"
+    prompt = f'Request {number}. Reply with exactly this JSON string: "{word}"'
     return Case(prompt, json.dumps(word), schema={"enum": WORDS})
 
 

@@ -7,6 +7,9 @@ import pytest
 from tests.operations.inputs import DIMENSIONS, send
 from tests.probes import chat
 from tests.processes import start_stack
+from tests.shared_data import ROOT
+
+LIMIT = re.compile(r"^(MAX_\w+) = ([\d_]+)( \* 2\*\*20)?", re.MULTILINE)
 
 
 @pytest.fixture(scope="module")
@@ -25,3 +28,15 @@ def test_too_much_is_refused_with_the_value_and_the_limit(tiny_stack, dimension)
     refusal = send(tiny_stack, dimension, dimension.build(dimension.too_much))
     numbers = [int(each) for each in re.findall(r"\d+", refusal.replace(",", ""))]
     assert min(numbers) < max(numbers), refusal
+
+
+def test_the_manual_states_the_value_of_every_limit():
+    """By convention, a limit is a public constant whose name begins with MAX_."""
+    manual = (ROOT / "docs/operations.md").read_text()
+    missing = []
+    for path in (ROOT / "services").rglob("*.py"):
+        for name, digits, mebi in LIMIT.findall(path.read_text()):
+            stated = rf"(?<![\d,]){int(digits):,}(?!,?\d){' Mi' if mebi else ''}"
+            if not re.search(stated, manual):
+                missing.append(name)
+    assert missing == []
