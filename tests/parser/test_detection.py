@@ -123,6 +123,12 @@ def test_a_marker_that_past_turns_leave_out_is_read_with_or_without():
         assert read(detection, text) == Result(calls=[("now", {})])
 
 
+def test_a_bare_json_line_is_a_call_where_the_template_leaves_the_tools_out():
+    line, tokens = '{"name": "now", "arguments": {}}', ["<tool_call>", "</tool_call>"]
+    assert read(detect(tokens=tokens), line) == Result(calls=[("now", {})])
+    assert read(detect(tokens=tokens, system="{{ tools }}"), line) == Result(line)
+
+
 def test_a_template_that_garbles_values_is_known_by_its_markers():
     call = "{{ f.name }}(" + EACH + "{{ k }}={{ v }}" + COMMA + "{% endfor %})"
     assert detect(call, before="[", after="]").tool_format == "pythonic"

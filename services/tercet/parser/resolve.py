@@ -16,6 +16,7 @@ from tercet.parser.detection.template_formats import Step, TemplateFormats
 from tercet.parser.engine import StreamParser
 from tercet.parser.events import Context, Parser
 from tercet.parser.families.reasoning import THINK
+from tercet.parser.generic import GENERIC
 from tercet.parser.registry import Entry, ParserClass, Registry, registry
 
 DETECTING_NAMES = ("auto", "hf", "beam")
@@ -100,6 +101,7 @@ class Resolver:
     ) -> None:
         self._formats = formats
         self._knows_model = template is not None or bool(tokens)
+        self._serves_model = template is not None and bool(tokens)
         self._found = TemplateFormats(template, formats.descriptions(), tokens)
         self._tools = self._find(tool_format)
         self._reasoning = self._find(reasoning_format, for_reasoning=True)
@@ -165,8 +167,11 @@ class Resolver:
         openers += reasoning.reasoning.close[:1] if reasoning.reasoning else ()
         openers += [HOLE.split(each.open or each.call_open)[0] for each in tools.calls[:1]]
         probe = self._found.probe
+        # Where a model's template leaves the tools out, the gateway asks for a bare JSON line.
+        reads_bare = self._serves_model and tools.calls and not probe.shows_tools
         return replace(
             tools,
+            calls=tuple(dict.fromkeys(tools.calls + (GENERIC.calls[:1] if reads_bare else ()))),
             reasoning=reasoning.reasoning,
             answer=answer,
             breaks=tuple(dict.fromkeys(tools.breaks + reasoning.breaks)),

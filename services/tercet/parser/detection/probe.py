@@ -86,6 +86,11 @@ class Probe:
         return self._render(None, _THINKING_SWITCHES), self._render(None, switched_off)
 
     @cached_property
+    def shows_tools(self) -> bool:
+        """Whether the prompt tells the model of the offered tools."""
+        return NAME in self._render_whole(None, None, add_generation_prompt=True)
+
+    @cached_property
     def history(self) -> str:
         """What follows the user's words when they are the last of the conversation."""
         return self._render(None, add_generation_prompt=False)
@@ -192,11 +197,21 @@ class Probe:
         add_generation_prompt: bool = True,
     ) -> str:
         """What follows the user's words."""
+        text = self._render_whole(reply, options, add_generation_prompt=add_generation_prompt)
+        return text.partition(_QUESTION)[2]
+
+    def _render_whole(
+        self,
+        reply: dict[str, Any] | None,
+        options: dict[str, Any] | None,
+        *,
+        add_generation_prompt: bool,
+    ) -> str:
         messages = [{"role": "user", "content": _QUESTION}]
         messages += [{"role": "assistant", **reply}] if reply else []
         tokens = {"bos_token": "<s>", "eos_token": "</s>"} | self.template.named_tokens
         try:
-            text = self.template.render(
+            return self.template.render(
                 messages,
                 _TOOLS,
                 add_generation_prompt=add_generation_prompt and not reply,
@@ -204,4 +219,3 @@ class Probe:
             )
         except TercetError:
             return ""
-        return text.partition(_QUESTION)[2]
