@@ -13,6 +13,7 @@ import time
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from unittest.mock import patch
 
 import numpy as np
 
@@ -27,7 +28,6 @@ from tercet.inference.gpu import convert
 from tercet.inference.gpu.cuda import Cuda
 from tercet.inference.gpu.nvidia import has_nvidia_gpu
 from tercet.inference.gpu.picker import Picker
-from tercet.inference.gpu.provider import Provider
 from tercet.inference.gpu.runtime import GpuRuntime
 from tercet.inference.graph.writer import temporary_graph
 from tercet.model.locate import locate_model
@@ -91,19 +91,24 @@ class NoDevice(Cuda):
         return np.zeros((value.shape()[0], 3), np.float32)
 
 
-class RandomResults:
-    """Takes the place of a provider's `read`, and keeps the time that it takes."""
+class Clock:
+    """The thread's time outside a provider's `read`, whose results it makes random."""
 
-    def __init__(self, provider: Provider):
-        self._read, provider.read = provider.read, self
+    def __init__(self, provider):
+        self._read, provider.read = provider.read, self._random_results
         self._random = np.random.default_rng(0)
-        self.seconds = 0.0
+        self._reading = 0.0
+        self.read_times = []
 
-    def __call__(self, value):
+    def milliseconds(self):
+        return 1000 * (time.thread_time() - self._reading)
+
+    def _random_results(self, value):
+        self.read_times.append(self.milliseconds())
         started = time.thread_time()
         results = np.ones_like(self._read(value))
         results[:, 0] = self._random.integers(VOCABULARY, size=len(results))
-        self.seconds += time.thread_time() - started
+        self._reading += time.thread_time() - started
         return results
 
 
@@ -120,17 +125,26 @@ def load_model(provider, streams):
     return runtime
 
 
-def step_milliseconds(runtime, reads, sampling, streams):
+def time_steps(runtime, clock, sampling, streams):
+    """Each step's milliseconds, and those between the model's launch and the first read."""
     worker = Worker(runtime, Scheduler(runtime.info), deliver=lambda _: None)
     for prompt in np.random.default_rng(0).integers(VOCABULARY, size=(streams, PROMPT_TOKENS)):
         worker._add(Sequence(Request(prompt.tolist(), 1000, sampling)))
-    times = []
-    for _ in range(WARM_STEPS + TIMED_STEPS):
-        started = time.thread_time() - reads.seconds
-        worker._hand_over(idle=not worker._step())
-        times.append(1000 * (time.thread_time() - reads.seconds - started))
+    pick, totals, overlaps = runtime._picker.pick, [], []
+
+    def timed_pick(*arguments):
+        launched, clock.read_times = clock.milliseconds(), []
+        answers = pick(*arguments)
+        overlaps.append(clock.read_times[0] - launched)
+        return answers
+
+    with patch.object(runtime._picker, "pick", timed_pick):
+        for _ in range(WARM_STEPS + TIMED_STEPS):
+            started = clock.milliseconds()
+            worker._hand_over(idle=not worker._step())
+            totals.append(clock.milliseconds() - started)
     assert len(worker.scheduler.running) == streams, "a stream failed"
-    return times[WARM_STEPS:]
+    return totals[-TIMED_STEPS:], overlaps[-TIMED_STEPS:]
 
 
 def main():
@@ -138,14 +152,14 @@ def main():
     parser.add_argument("--streams", type=int, default=64)
     streams = parser.parse_args().streams
     provider = (Cuda if has_nvidia_gpu() else NoDevice)(0)
-    reads = RandomResults(provider)
+    clock = Clock(provider)
     runtime = load_model(provider, streams)
     calls = "left out" if isinstance(provider, NoDevice) else "included"
     print(f"{streams} streams, ONNX Runtime's calls {calls}\n")
-    print("| Sampling | Median ms a step | Mean |\n|---|---|---|")
+    print("| Sampling | Mean ms a step | Of that, while the model runs |\n|---|---|---|")
     for name, sampling in SAMPLINGS.items():
-        times = step_milliseconds(runtime, reads, sampling, streams)
-        print(f"| {name} | {statistics.median(times):.2f} | {statistics.mean(times):.2f} |")
+        total, overlap = map(statistics.mean, time_steps(runtime, clock, sampling, streams))
+        print(f"| {name} | {total:.2f} | {overlap:.2f} |")
 
 
 if __name__ == "__main__":

@@ -1,12 +1,13 @@
 """Answers draws on the device, with the tokens that `engine.picking` gives on the host."""
 
-import math
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from tercet.errors import TercetError
+from tercet.inference.architectures.description import Floats
 from tercet.inference.engine.picking import GROUP_TOKENS, NotFiniteError, NothingAllowedError
 from tercet.inference.engine.runtime import Draw, Logprobs, Pick
 from tercet.inference.gpu import picker_graphs
@@ -27,6 +28,11 @@ Answer = Pick | TercetError
 
 # Top-p nearly always ends among this many tokens. A row where it does not is sorted whole.
 _CANDIDATES = 1024
+
+
+class _Choice(NamedTuple):
+    rows: list[int]
+    results: Floats  # For each, the token and then the best logit.
 
 
 class _Stage:
@@ -71,25 +77,28 @@ class Picker:
         if summary is None:
             (summary,) = self._summarise(logits, {})
         unknown = {row: draw for row, draw in enumerate(draws) if draw.known is None}
-        chosen, errors = self._choose(unknown, logits)
-        answers: list[Answer] = []
-        for row, (draw, own) in enumerate(zip(draws, self._read(summary).tolist(), strict=False)):
-            result = chosen.get(row, own)
-            if not math.isfinite(own[2]):
-                answers.append(NotFiniteError())
-            elif draw.known is not None:
-                answers.append(Pick(draw.known))
-            elif result[1] < NEVER / 2:
-                answers.append(NothingAllowedError())
-            else:
-                answers.append(errors.get(row) or Pick(int(result[0])))
+        choices, errors = self._choose(unknown, logits)
+        table = self._read(summary)[: len(draws)]
+        for rows, results in choices:
+            table[rows, :2] = results[:, :2]
+        tokens, best, totals = table.T
+        # A token's id may be anything in a row that is not finite.
+        finite = np.isfinite(totals)
+        answers: list[Answer] = [*map(Pick, np.where(finite, tokens, 0).astype(int).tolist())]
+        if len(unknown) < len(draws):
+            pairs = zip(draws, answers, strict=True)
+            answers = [answer if draw.known is None else Pick(draw.known) for draw, answer in pairs]
+        errors |= {int(row): NothingAllowedError() for row in (best < NEVER / 2).nonzero()[0]}
+        errors |= {int(row): NotFiniteError() for row in (~finite).nonzero()[0]}
+        for row, error in errors.items():
+            answers[row] = error
         self._add_logprobs(draws, answers, logits)
         return answers
 
     def _choose(
         self, draws: Draws, logits: ort.OrtValue
-    ) -> tuple[dict[int, list[float]], dict[int, TercetError]]:
-        """The token and best logit of rows that the summary cannot settle, and grammar errors."""
+    ) -> tuple[list[_Choice], dict[int, TercetError]]:
+        """What the summary cannot settle, with later choices to prevail, and grammars' errors."""
         rows, groups, _ = logits.shape()
         width = groups * GROUP_TOKENS
         greedy, plain, cut = _by_kind(draws, width)
@@ -105,20 +114,12 @@ class Picker:
         summaries = self._summarise(logits, {}) if greedy and (adjusting or masking) else []
         drawn = [(racers, stage(logits, feeds)[0]) for racers, stage, feeds in races if racers]
 
-        chosen: dict[int, list[float]] = {}
-        for results in summaries:
-            chosen |= zip(greedy, self._read(results)[greedy].tolist(), strict=True)
-        for racers, results in drawn:
-            chosen |= zip(racers, self._read(results).tolist(), strict=True)
-        unsure = {
-            row: draw
-            for row, draw in cut.items()
-            if not (chosen[row][2] or 0 < draw.sampler.settings.top_k < width)
-        }
-        if unsure:
+        choices = [_Choice(greedy, self._read(results)[greedy]) for results in summaries]
+        choices += [_Choice(list(racers), self._read(results)) for racers, results in drawn]
+        if cut and (unsure := _unsure(cut, choices[-1], width)):
             (results,) = self._cut_race(logits, cut_race_feeds(unsure, width, width))
-            chosen |= zip(unsure, self._read(results).tolist(), strict=True)
-        return chosen, errors
+            choices.append(_Choice(list(unsure), self._read(results)))
+        return choices, errors
 
     def _add_logprobs(
         self, draws: Sequence[Draw], answers: list[Answer], logits: ort.OrtValue
@@ -155,3 +156,9 @@ def _by_kind(draws: Draws, width: int) -> tuple[list[int], Draws, Draws]:
         else:
             plain[row] = draw
     return greedy, plain, cut
+
+
+def _unsure(cut: Draws, choice: _Choice, width: int) -> Draws:
+    """The draws whose candidates fell short of top-p, with no top-k to end among them."""
+    short = (choice.rows[at] for at in (choice.results[:, 2] == 0).nonzero()[0])
+    return {row: cut[row] for row in short if not 0 < cut[row].sampler.settings.top_k < width}
