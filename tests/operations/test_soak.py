@@ -48,9 +48,9 @@ async def test_a_scripted_engine(tiny_model, requests):
 @pytest.mark.parametrize(
     ("requests", "victims"), [(40, []), pytest.param(500, SERVICES, marks=LONG)]
 )
-async def test_the_real_model(request, requests, victims):
-    with ExitStack() as scope:
-        stack = scope.enter_context(start_stack()) if victims else request.getfixturevalue("stack")
+async def test_the_real_model(requests, victims):
+    # The prefix cache rightly grows until the store is full, so the store is a small one.
+    with start_stack("--kv-cache-mb", 32) as stack:
 
         def kill(name):
             victim = stack.process_of(name)
