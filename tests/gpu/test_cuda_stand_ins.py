@@ -121,11 +121,11 @@ def test_a_node_with_no_cuda_kernel_is_refused_by_name(libraries):
 from tercet.inference.gpu.cuda import Cuda
 from tercet.inference.graph.writer import temporary_graph
 def write(graph):
-    graph.output("y", "int32", graph.op("Multinomial", graph.input("x", "float32", [1, 4])))
+    graph.output("y", "float32", graph.op("Det", graph.input("x", "float32", [4, 4])))
 with temporary_graph(write) as path:
     Cuda(0).session(path)
 """
-    assert "no kernel for Multinomial" in run_python(libraries, "-c", script).stderr
+    assert "no kernel for Det." in run_python(libraries, "-c", script).stderr
 
 
 def test_auto_takes_the_gpu_and_the_self_check_refuses_its_empty_results(libraries, tiny):

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -63,10 +64,9 @@ class Provider(ABC):
             return self._open(graph, _options("session.disable_cpu_ep_fallback"), capture)
         except Exception as error:  # ONNX Runtime's errors have no common class.
             cause = f"{error!s:.500}"
-            if any(sign in cause for sign in _SIGNS_OF_A_CPU_NODE):
-                cause = (
-                    f"it has no kernel for {self._cpu_operators(graph)}, which the CPU would run."
-                )
+            if any(sign in str(error) for sign in _SIGNS_OF_A_CPU_NODE):
+                with suppress(Exception):  # If the CPU has no kernel either, the cause stands.
+                    cause = f"it has no kernel for {self._cpu_operators(graph)}."
             remedy = "Try another --precision or --device-id, a newer driver, or --device cpu."
             raise unusable(self.name, f"{cause} {remedy}") from error
 
