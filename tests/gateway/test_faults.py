@@ -1,5 +1,6 @@
 """Clients that leave or stall, services that fail, and a gateway that is full."""
 
+import asyncio
 import json
 import socket
 from contextlib import ExitStack, contextmanager
@@ -9,7 +10,10 @@ import httpx
 import openai
 import psutil
 import pytest
+from aiohttp import test_utils
 
+from tercet.gateway import limits
+from tercet.gateway.http.respond import stream_events
 from tercet.v1.chat_pb2 import StreamChatRequest
 from tests.gateway.support import (
     ALIAS,
@@ -92,6 +96,25 @@ def test_a_client_that_stops_reading_holds_its_reply_back_and_no_other(http, scr
         assert post_chat(http, says("ok")).json()["choices"][0]["message"]["content"] == "ok"
         assert open_calls(http)[0] == 1
     wait_until(lambda: not any(open_calls(http)))
+
+
+async def test_a_client_that_never_reads_again_is_hung_up_on(monkeypatch):
+    monkeypatch.setattr(limits, "STALLED_READER_SECONDS", 0.1)
+    released = asyncio.Event()
+
+    async def endless():
+        try:
+            while True:
+                yield bytes(2**16)
+        finally:
+            released.set()
+
+    async def handle(request):
+        return await stream_events(request, endless())
+
+    async with test_utils.RawTestServer(handle) as server:
+        with unread_request(server.port, {}):
+            await asyncio.wait_for(released.wait(), 60)
 
 
 @pytest.mark.parametrize(("then", "status"), [("fail", 500), ("vanish", 503)])

@@ -1,5 +1,6 @@
 """Writes JSON, OpenAI's error bodies and server-sent events."""
 
+import asyncio
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
 from http import HTTPStatus
@@ -9,6 +10,7 @@ from aiohttp import web
 from pydantic_core import to_json
 
 from tercet import errors
+from tercet.gateway import limits
 from tercet.rpc.status import RETRY_AFTER_SECONDS
 
 Json = dict[str, Any]
@@ -79,10 +81,21 @@ async def stream_events(
         response = web.StreamResponse(headers=_EVENT_HEADERS)
         await response.prepare(request)
         request[_OPEN_STREAM] = _OpenStream(response, failure_frame)
-        await response.write(first)
+        await _write(request, response, first)
         async for frame in frames:
-            await response.write(frame)
+            await _write(request, response, frame)
     return response
+
+
+async def _write(request: web.Request, response: web.StreamResponse, frame: bytes) -> None:
+    """Hang up on a client that has stopped reading, or it would keep its place for ever."""
+    try:
+        async with asyncio.timeout(limits.STALLED_READER_SECONDS):
+            await response.write(frame)
+    except TimeoutError:
+        if request.transport:
+            request.transport.abort()
+        raise ConnectionResetError("The client stopped reading.") from None
 
 
 async def report(request: web.Request, error: errors.TercetError) -> web.StreamResponse:
@@ -92,7 +105,7 @@ async def report(request: web.Request, error: errors.TercetError) -> web.StreamR
     body = {"message": str(error), "type": kind, "param": param, "code": error.reason.lower()}
     if _OPEN_STREAM in request:
         stream = request[_OPEN_STREAM]
-        await stream.response.write(stream.failure_frame(body))
+        await _write(request, stream.response, stream.failure_frame(body))
         return stream.response
     status = error.status if isinstance(error, HttpError) else status
     response = json_response({"error": body}, status=status)
