@@ -249,3 +249,20 @@ def test_tools_calls_and_results_are_spelled_out_where_the_template_would_drop_t
 def test_a_template_that_shows_tools_and_calls_needs_nothing_spelled_out():
     asked = (CHAT_TEMPLATE, HISTORY, [Tool("f")])
     assert render(*asked, spell_out_tools=True) == render(*asked)
+
+
+@pytest.mark.parametrize(
+    ("on_a_later_rule", "expected"),
+    [
+        ("[{{ m.content }}]", "[A][B][Hi]"),
+        ("{{ raise_exception('The system message must come first.') }}", "[A\n\nB][Hi]"),
+        ("", "[A\n\nB][Hi]"),
+    ],
+    ids=["shown", "refused", "dropped"],
+)
+def test_opening_rules_are_joined_only_for_a_template_that_takes_one(on_a_later_rule, expected):
+    source = each_message(
+        "{% if loop.first or m.role != 'system' %}[{{ m.content }}]"
+        f"{{% else %}}{on_a_later_rule}{{% endif %}}"
+    )
+    assert render(source, [Message("system", "A"), Message("developer", "B"), ASK]) == expected

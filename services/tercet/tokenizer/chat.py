@@ -9,7 +9,7 @@ from typing import NamedTuple
 from tercet.errors import InvalidInputError
 from tercet.model.template import ChatTemplate
 from tercet.model.tokenizers.encoder import GUARD, unguard
-from tercet.tokenizer.conversation import Conversation, Message
+from tercet.tokenizer.conversation import SYSTEM_ROLES, Conversation, Message
 from tercet.tokenizer.demands import find_demands
 from tercet.tokenizer.guard import MarkerGuard
 from tercet.tokenizer.history import HistoryAdapter
@@ -54,7 +54,7 @@ class ChatRenderer:
         if conversation.spell_out_tools:
             messages = spell_out_tools(messages, conversation.tools, self.demands)
         adapted = self._adapter.messages(messages)
-        if self._system_prompt and not any(m.role in ("system", "developer") for m in messages):
+        if self._system_prompt and not any(m.role in SYSTEM_ROLES for m in messages):
             adapted[:0] = self._adapter.messages([Message("system", self._system_prompt)])
         tools = self._adapter.tools(conversation.tools)
         options = self._adapter.options(conversation.template_options_json)

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+SYSTEM_ROLES = ("system", "developer")
+
 
 class ToolCall(NamedTuple):
     id: str

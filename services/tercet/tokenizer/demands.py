@@ -31,6 +31,7 @@ class Demands:
         tool_list: With no tools, the template needs an empty list and not None.
         text_parts: Content must be a list of parts and not a string.
         developer_role: The template knows this role; elsewhere it becomes system.
+        one_system_message: The template refuses or drops a second one at the start.
         arguments: The form that a call's arguments must take. With "either" they travel as text,
             which keeps the spacing that the model wrote.
         null_content: Calls are shown only when the message's content is null and not "".
@@ -45,6 +46,7 @@ class Demands:
     tool_list: bool = False
     text_parts: bool = False
     developer_role: bool = False
+    one_system_message: bool = False
     arguments: ArgumentsForm = "object"
     null_content: bool = False
     short_ids: bool = False
@@ -66,10 +68,12 @@ def find_demands(template: ChatTemplate) -> Demands:
     call = sampler.call
     shown = bool(call())
     developer = sampler.chat([("developer", "sample_rule"), ("user", _QUESTION)])
+    developer_role = "developer" in template.words and "sample_rule" in developer
     return Demands(
         tool_list=sampler.no_tools is not None,
         text_parts=sampler.needs_parts,
-        developer_role="developer" in template.words and "sample_rule" in developer,
+        developer_role=developer_role,
+        one_system_message=_loses_a_rule(sampler, "developer" if developer_role else "system"),
         arguments=_arguments_form(sampler),
         null_content=sampler.defaults["content"] is None,
         short_ids=shown and not call(call_id=_LONG_ID),
@@ -79,6 +83,13 @@ def find_demands(template: ChatTemplate) -> Demands:
         shows_tools=_NAME in sampler.chat([("user", _QUESTION)], _FUNCTION),
         shows_calls="sample_value" in call(),
     )
+
+
+def _loses_a_rule(sampler: "_Sampler", second_role: str) -> bool:
+    first, question = ("system", "first_rule"), ("user", _QUESTION)
+    alone = sampler.chat([first, question])
+    both = sampler.chat([first, (second_role, "second_rule"), question])
+    return "first_rule" in alone and not ("first_rule" in both and "second_rule" in both)
 
 
 def _arguments_form(sampler: "_Sampler") -> ArgumentsForm:

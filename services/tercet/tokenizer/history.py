@@ -3,14 +3,15 @@
 import hashlib
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
+from itertools import takewhile
 from typing import Any
 
 from tercet.errors import InvalidInputError
 from tercet.json_text import load_json
 from tercet.model.template import RESERVED_VARIABLES, ChatTemplate
-from tercet.tokenizer.conversation import Message, Tool, ToolCall
+from tercet.tokenizer.conversation import SYSTEM_ROLES, Message, Tool, ToolCall
 from tercet.tokenizer.demands import Demands, text_parts
 from tercet.tokenizer.guard import MarkerGuard
 
@@ -34,11 +35,14 @@ class HistoryAdapter:
         self._remembered = lru_cache(_REMEMBERED_OBJECTS)(self._parse)
 
     def messages(self, messages: Sequence[Message]) -> list[Data]:
-        """One dict for each message."""
+        """One dict for each message, but for system messages that the template needs as one."""
         adapted = []
         called: dict[str, str] = {}  # The tool's name for each call's id.
         guard, demands = self._guard, self._demands
-        for index, message in enumerate(messages):
+        numbered = (
+            _with_rules_joined(messages) if demands.one_system_message else enumerate(messages)
+        )
+        for index, message in numbered:
             role = message.role
             if role == "developer" and not demands.developer_role:
                 role = "system"
@@ -138,3 +142,11 @@ class HistoryAdapter:
         # A template may parse the text, so guarding it alone would miss a marker spelled `\u003c`.
         spelled = text if guarded == value else json.dumps(guarded, ensure_ascii=False)
         return guarded, self._guard.text(spelled)
+
+
+def _with_rules_joined(messages: Sequence[Message]) -> Iterable[tuple[int, Message]]:
+    """Each message with its place in the request, the opening system messages made one."""
+    rules = [each.content for each in takewhile(lambda each: each.role in SYSTEM_ROLES, messages)]
+    if rules:
+        yield 0, messages[0]._replace(content="\n\n".join(rules))
+    yield from enumerate(messages[len(rules) :], start=len(rules))
