@@ -9,10 +9,12 @@ import pytest
 from tercet.errors import InvalidInputError
 from tercet.model.template import ChatTemplate
 from tercet.model.tokenizers.encoder import unguard
+from tercet.tokenizer import guard
 from tercet.tokenizer.chat import ChatRenderer
 from tercet.tokenizer.conversation import Conversation, Message, Tool, ToolCall
 from tercet.tokenizer.core import Tokenizer
 from tests.shared_data import shared_path
+from tests.tiny_tokenizer import CONTROL_TOKENS, MARKERS
 from tests.tokenizer import cases
 from tests.tokenizer.support import load, sentencepiece_fields, tiny_model, write_gguf
 
@@ -119,3 +121,15 @@ def test_no_real_template_lets_a_typed_marker_through():
         assert "".join(markers) in unguard(typed), path.name
         checked += 1
     assert checked >= 85
+
+
+@pytest.mark.parametrize("window", [1, 7, 100])
+def test_a_long_text_is_guarded_alike_wherever_its_windows_end(monkeypatch, window):
+    markers = [*CONTROL_TOKENS, *MARKERS, "\ue000"]
+    marker_guard = guard.MarkerGuard(markers, ChatTemplate("{{ text.replace('/quiet', '') }}"))
+    fragments = [*markers, "<", "<|im_", "end|>", "/quiet", " " * 90, "a"]
+    draw = random.Random(0)
+    texts = ["".join(draw.choices(fragments, k=12)) for _ in range(100)]
+    whole = list(map(marker_guard.text, texts))
+    monkeypatch.setattr(guard, "WINDOW_CHARACTERS", window)
+    assert list(map(marker_guard.text, texts)) == whole != texts

@@ -18,6 +18,8 @@ from tercet.model.tokenizers.encoder import GUARD, guarded
 _NUMBERING = re.compile(r"(?<=...)\d.*", re.DOTALL)
 _LONGEST_STEM = 64
 _NOTHING = "(?!)"
+# A search holds the GIL, and a long text can take seconds, so it is searched a window at a time.
+WINDOW_CHARACTERS = 16_384
 
 
 class MarkerGuard:
@@ -37,6 +39,7 @@ class MarkerGuard:
             rest = _any_of([stem[1:] for stem in group], cut)
             openings.append(f"{re.escape(first)}(?=(?i:{rest}))")
         self._opening = re.compile("|".join(openings) or _NOTHING)
+        self._lookahead_characters = _LONGEST_STEM + max(map(len, deleted), default=0)
 
         # Some templates write a name between brackets of their own, as in `<{{ key }}>`.
         insides = {marker[start:-end] for marker in markers for start in (1, 2) for end in (1, 2)}
@@ -46,7 +49,9 @@ class MarkerGuard:
 
     def text(self, text: str) -> str:
         """Guard free text. Text with nothing like a marker in it comes back unchanged."""
-        return self._opening.sub(self._guard_opening, text)
+        if len(text) <= WINDOW_CHARACTERS:
+            return self._opening.sub(self._guard_opening, text)
+        return "".join(self._window(text, at) for at in range(0, len(text), WINDOW_CHARACTERS))
 
     def name(self, name: str) -> str:
         """Guard a name or a key, which a template may put right after an opening bracket."""
@@ -68,6 +73,18 @@ class MarkerGuard:
         if isinstance(value, list):
             return list(map(self.data, value))
         return value
+
+    def _window(self, text: str, start: int) -> str:
+        """Guard one window of a long text, as a search of the whole would."""
+
+        def guard(match: re.Match[str]) -> str:
+            # The search took the end of its slice for the end of the text.
+            real = match.start() < len(own) and self._opening.match(text, start + match.start())
+            return self._guard_opening(match) if real else match[0]
+
+        end = start + WINDOW_CHARACTERS
+        own, beyond = text[start:end], text[end : end + self._lookahead_characters]
+        return self._opening.sub(guard, own + beyond).removesuffix(beyond)
 
     def _guard_opening(self, match: re.Match[str]) -> str:
         return guarded(match[0]) if match[0] in self._single_characters else match[0] + GUARD
