@@ -49,6 +49,15 @@ def test_echo_with_no_output_scores_the_prompt(client, prompt):
     assert choice.logprobs.top_logprobs[3] == pytest.approx({"\0": 0, "b": -0.098})
 
 
+@pytest.mark.parametrize("pieces", [["x"], []], ids=["a word", "an end token"])
+def test_scoring_with_one_more_token_has_an_entry_for_it_whatever_it_is(client, pieces):
+    """lm-evaluation-harness sums all the entries but the last."""
+    reply = client.completions.create(
+        model=ALIAS, prompt=Script(pieces).as_prompt(), echo=True, logprobs=1, max_tokens=1
+    )
+    assert len(reply.choices[0].logprobs.token_logprobs) == reply.usage.prompt_tokens + 1
+
+
 def test_a_streamed_echo_joins_to_the_whole_one(client):
     prompt = Script(["é the end"], tokens_per_second=500, gather_seconds=0).as_prompt()
     fields = {"model": ALIAS, "prompt": prompt, "echo": True, "logprobs": 0}

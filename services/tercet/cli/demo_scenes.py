@@ -12,6 +12,7 @@ from tercet.cli.chat_display import show
 from tercet.client import ChatOptions, ChatStream, Client, NoAnswerError, Reply
 from tercet.errors import TercetError
 from tercet.v1.common_pb2 import ROLE_USER, Message, TokenOrigin
+from tercet.wire import short_name
 
 _OPTIONS = ChatOptions(temperature=0, max_tokens=200, max_reasoning_tokens=0, include_tokens=True)
 
@@ -69,5 +70,5 @@ def _watch(stream: ChatStream[Any]) -> Reply[Any]:
 
 
 def _tally(origins: Sequence[TokenOrigin.ValueType]) -> str:
-    names = Counter(TokenOrigin.Name(origin).removeprefix("TOKEN_ORIGIN_") for origin in origins)
-    return ", ".join(f"{count} {name.lower()}" for name, count in names.most_common())
+    names = Counter(short_name(TokenOrigin.DESCRIPTOR, origin) for origin in origins)
+    return ", ".join(f"{count} {name}" for name, count in names.most_common())

@@ -8,7 +8,6 @@ from tercet.v1.chat_pb2 import ChatRequest
 from tercet.v1.common_pb2 import TOOL_MODE_REQUIRED
 from tercet.v1.parser_pb2 import BuildGrammarRequest, BuildGrammarResponse
 
-_KNOWN_COUNT = 64
 _LARGEST_KNOWN_BYTES = 256 * 1024
 
 
@@ -27,11 +26,9 @@ async def find_grammar(
         return BuildGrammarResponse()
 
     known, key = model.known_grammars, hashlib.sha256(request.SerializeToString()).digest()
-    grammar = known.pop(key, None) or await backends.build_grammar(request)
+    grammar = known.get(key) or await backends.build_grammar(request)
     if grammar.ByteSize() <= _LARGEST_KNOWN_BYTES:
         known[key] = grammar
-        if len(known) > _KNOWN_COUNT:
-            del known[next(iter(known))]
     return grammar
 
 

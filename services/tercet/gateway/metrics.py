@@ -7,6 +7,7 @@ from prometheus_client import Counter, Histogram
 from tercet.gateway.job import Timings
 from tercet.v1.chat_pb2 import Finish
 from tercet.v1.common_pb2 import FinishReason
+from tercet.wire import short_name
 
 _WAITS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300)
 _STEPS = (0.001, 0.0025, 0.005, 0.01, 0.015, 0.025, 0.05, 0.075, 0.1, 0.25, 0.5, 1, 2.5)
@@ -37,7 +38,7 @@ def record_reply(finish: Finish, timings: Timings) -> None:
         _PER_TOKEN.observe(
             (timings.generate - timings.first_token) / (usage.output_token_count - 1)
         )
-    _REPLIES.labels(FinishReason.Name(finish.reason).removeprefix("FINISH_REASON_").lower()).inc()
+    _REPLIES.labels(short_name(FinishReason.DESCRIPTOR, finish.reason)).inc()
     _TOKENS.labels("prompt").inc(usage.prompt_token_count)
     _TOKENS.labels("cached").inc(usage.cached_token_count)
     _TOKENS.labels("output").inc(usage.output_token_count)

@@ -3,10 +3,19 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from cachetools import LRUCache
+
 from tercet.errors import SetupError
 from tercet.v1.inference_pb2 import GetModelResponse
 from tercet.v1.parser_pb2 import BuildGrammarResponse, DetectFormatResponse
 from tercet.v1.tokenizer_pb2 import TokenizerInfo
+
+_KNOWN_GRAMMAR_BYTES = 16 * 2**20
+_GRAMMAR_OVERHEAD_BYTES = 2048
+
+
+def _grammar_cache() -> LRUCache[bytes, BuildGrammarResponse]:
+    return LRUCache(_KNOWN_GRAMMAR_BYTES, lambda each: each.ByteSize() + _GRAMMAR_OVERHEAD_BYTES)
 
 
 @dataclass(frozen=True)
@@ -17,7 +26,7 @@ class ServedModel:
     tokenizer: TokenizerInfo
     format: DetectFormatResponse
     known_pieces: dict[int, bytes] = field(default_factory=dict)
-    known_grammars: dict[bytes, BuildGrammarResponse] = field(default_factory=dict)
+    known_grammars: LRUCache[bytes, BuildGrammarResponse] = field(default_factory=_grammar_cache)
 
 
 def agree_on_model(

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from google.protobuf.descriptor import EnumDescriptor
 from google.rpc import error_details_pb2, status_pb2
 
 from tercet.v1.common_pb2 import ROLE_ASSISTANT, CallAborted, Event, Message, ToolCall
@@ -27,6 +28,12 @@ def error_details(rpc_error: Any) -> ErrorDetails | None:
         detail.Unpack(bad_request)
     field = next((violation.field for violation in bad_request.field_violations), None)
     return ErrorDetails(info.reason, field, dict(info.metadata))
+
+
+def short_name(enum: EnumDescriptor, value: int) -> str:
+    """Such as "tool_calls" for FINISH_REASON_TOOL_CALLS."""
+    prefix = enum.values_by_number[0].name.removesuffix("UNSPECIFIED")
+    return enum.values_by_number[value].name.removeprefix(prefix).lower()
 
 
 def assemble(events: Sequence[Event]) -> tuple[Message, list[CallAborted]]:

@@ -10,7 +10,7 @@ from tercet.errors import InvalidInputError, check_limit
 from tercet.gateway import limits
 from tercet.gateway.core import Gateway
 from tercet.gateway.http.body import Count, Part, at_most, to_json_text
-from tercet.gateway.http.choices import LOWEST_LOGPROB, Choices, envelope
+from tercet.gateway.http.choices import Choices, envelope, finite_logprob
 from tercet.gateway.http.conversation import ROLES, ConversationBody, Text, join_text
 from tercet.gateway.http.options import ChoicesBody, spelled
 from tercet.gateway.http.respond import Json
@@ -175,6 +175,6 @@ def _arguments(more: pb.CallArguments | pb.CallEnd) -> Json:
 def _logprob(entry: pb.Logprob) -> Json:
     return {
         "token": entry.piece.decode(errors="backslashreplace"),
-        "logprob": max(entry.logprob, LOWEST_LOGPROB),
+        "logprob": finite_logprob(entry),
         "bytes": list(entry.piece),
     }

@@ -16,14 +16,10 @@ from tercet.gateway.job import Job
 from tercet.gateway.reply import Update, join
 from tercet.v1 import common_pb2 as pb
 from tercet.v1.chat_pb2 import Finish, Usage
+from tercet.wire import short_name
 
-_FINISH_REASONS = {
-    pb.FINISH_REASON_STOP: "stop",
-    pb.FINISH_REASON_LENGTH: "length",
-    pb.FINISH_REASON_TOOL_CALLS: "tool_calls",
-}
 # JSON has no minus infinity; OpenAI writes this for a token that is out of the question.
-LOWEST_LOGPROB = -9999.0
+_LOWEST_LOGPROB = -9999.0
 
 
 class ChoiceWriter(Protocol):
@@ -132,8 +128,12 @@ def envelope(kind: str, id_prefix: str, model: str) -> Json:
     }
 
 
+def finite_logprob(entry: pb.Logprob) -> float:
+    return max(entry.logprob, _LOWEST_LOGPROB)
+
+
 def _finish_fields(finish: Finish) -> Json:
-    fields: Json = {"finish_reason": _FINISH_REASONS[finish.reason]}
+    fields: Json = {"finish_reason": short_name(pb.FinishReason.DESCRIPTOR, finish.reason)}
     if finish.stop_string:
         fields["stop_reason"] = finish.stop_string
     if finish.unenforced:

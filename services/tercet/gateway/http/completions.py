@@ -12,13 +12,13 @@ from tercet.errors import check_limit
 from tercet.gateway import limits
 from tercet.gateway.core import Gateway
 from tercet.gateway.http.body import Count, TokenIds, at_most
-from tercet.gateway.http.choices import LOWEST_LOGPROB, Choices, envelope
+from tercet.gateway.http.choices import Choices, envelope, finite_logprob
 from tercet.gateway.http.options import ChoicesBody
 from tercet.gateway.http.respond import Json
 from tercet.gateway.job import Job
 from tercet.gateway.reply import Update
 from tercet.v1.chat_pb2 import CompleteRequest
-from tercet.v1.common_pb2 import Logprob, PositionLogprobs
+from tercet.v1.common_pb2 import PositionLogprobs
 
 DEFAULT_MAX_TOKENS = 16
 
@@ -50,6 +50,9 @@ class CompletionBody(ChoicesBody):
             request.options.max_tokens = DEFAULT_MAX_TOKENS
         if self.logprobs is not None:
             request.options.logprob_count = self.logprobs
+        if self.echo and self.logprobs is not None and self.max_tokens == 1:
+            # Harnesses score a prompt by dropping the last entry, and an end token gets none.
+            request.options.ignore_eos = True
         wanted = (self.prompt_logprobs, self.logprobs if self.echo else None)
         if counts := [count for count in wanted if count is not None]:
             request.prompt_logprob_count = max(counts)
@@ -124,14 +127,14 @@ class _CompletionWriter:
         blanks = [None for _ in unscored]
         return {
             "tokens": list(map(_token_text, pieces)),
-            "token_logprobs": [*blanks, *(_value(position.token) for position in scored)],
+            "token_logprobs": [*blanks, *(finite_logprob(position.token) for position in scored)],
             "top_logprobs": [*blanks, *map(self._top, scored)],
             "text_offset": offsets + self._advance(pieces[len(offsets) :]),
         }
 
     def _top(self, position: PositionLogprobs) -> Json:
         entries = [*position.alternatives[: self._body.logprobs], position.token]
-        return {_token_text(entry.piece): _value(entry) for entry in entries}
+        return {_token_text(entry.piece): finite_logprob(entry) for entry in entries}
 
     def _advance(self, pieces: Sequence[bytes]) -> list[int]:
         """Where each piece begins in the choice's text."""
@@ -146,16 +149,12 @@ def _by_id(position: PositionLogprobs, count: int) -> Json:
     ranks = {entry.token_id: rank for rank, entry in enumerate(position.alternatives, start=1)}
     return {
         str(entry.token_id): {
-            "logprob": _value(entry),
+            "logprob": finite_logprob(entry),
             "rank": ranks.get(entry.token_id),
             "decoded_token": _token_text(entry.piece),
         }
         for entry in [position.token, *position.alternatives[:count]]
     }
-
-
-def _value(entry: Logprob) -> float:
-    return max(entry.logprob, LOWEST_LOGPROB)
 
 
 def _token_text(piece: bytes) -> str:

@@ -15,7 +15,7 @@ from tercet.gateway.job import Job, Timings
 from tercet.json_text import load_json
 from tercet.v1 import common_pb2 as pb
 from tercet.v1.chat_pb2 import Finish
-from tercet.wire import assemble
+from tercet.wire import assemble, short_name
 
 
 class TracedChatBody(ChatBody):
@@ -60,7 +60,7 @@ async def _frames(gateway: Gateway, job: Job) -> AsyncGenerator[bytes, None]:
             if update.tokens:
                 frame["tokens"] = await _tokens(gateway, update.tokens.ids)
                 for token, origin in zip(frame["tokens"], update.tokens.origins, strict=True):
-                    token["origin"] = _short(pb.TokenOrigin.Name(origin), "TOKEN_ORIGIN_")
+                    token["origin"] = short_name(pb.TokenOrigin.DESCRIPTOR, origin)
             if update.finish:
                 frame["message"] = _history_entry(assemble(events)[0])
                 frame["finish"] = _finish(update.finish)
@@ -103,7 +103,7 @@ def _history_entry(message: pb.Message) -> Json:
 
 def _finish(finish: Finish) -> Json:
     return {
-        "reason": _short(pb.FinishReason.Name(finish.reason), "FINISH_REASON_"),
+        "reason": short_name(pb.FinishReason.DESCRIPTOR, finish.reason),
         "cached_tokens": finish.usage.cached_token_count,
         "output_tokens": finish.usage.output_token_count,
         "unenforced": list(finish.unenforced),
@@ -114,7 +114,3 @@ def _seconds(timings: Timings) -> Json:
     seconds = asdict(timings)
     seconds["total"] = perf_counter() - seconds.pop("received_at")
     return seconds
-
-
-def _short(enum_name: str, prefix: str) -> str:
-    return enum_name.removeprefix(prefix).lower()
