@@ -7,6 +7,7 @@ from safetensors.numpy import load_file, save_file
 from tercet.errors import NotFoundError, SetupError
 from tercet.inference.architectures.load import load_checkpoint
 from tercet.model.locate import locate_model
+from tercet.model.tokenizers.find import find_tokenizer
 from tests.tiny_models import write_model
 
 IMPOSTORS = {
@@ -137,3 +138,10 @@ def test_the_fingerprint_follows_the_weights_and_the_config(tmp_path):
     second = fingerprint()
     (tmp_path / "config.json").write_text("{}")
     assert len({first, second, fingerprint()}) == 3
+
+
+@pytest.mark.parametrize("spec", ["~no-such-user/llama", "~no-such-user/a.tiktoken", "ollama:a"])
+def test_a_path_in_a_home_that_does_not_exist_is_not_found(spec, monkeypatch):
+    monkeypatch.setenv("OLLAMA_MODELS", "~no-such-user")
+    with pytest.raises(NotFoundError, match="~no-such-user"):
+        find_tokenizer(spec)

@@ -14,6 +14,7 @@ import platformdirs
 from filelock import FileLock, Timeout
 
 from tercet.errors import SetupError
+from tercet.model.files import typed_path
 
 _MANIFEST = "tercet-entry.json"
 _NAME_LENGTH = 24
@@ -32,7 +33,7 @@ class CacheEntry:
 def cache_folder() -> Path:
     """TERCET_CACHE_DIR, or else the user's cache folder."""
     configured = os.environ.get("TERCET_CACHE_DIR")
-    return Path(configured).expanduser() if configured else platformdirs.user_cache_path("tercet")
+    return typed_path(configured) if configured else platformdirs.user_cache_path("tercet")
 
 
 def cached_entry(kind: str, key: str, label: str, build: Callable[[Path], object]) -> Path:

@@ -1,6 +1,7 @@
 """Tells what a model file is from its content, since names are often wrong."""
 
 import json
+import os
 import re
 import struct
 from enum import Enum
@@ -50,6 +51,11 @@ _REMEDIES = {
     FileKind.GGML: "GGUF replaced that format. Download a GGUF of the model.",
     FileKind.PICKLE: PICKLE_REMEDY,
 }
+
+
+def typed_path(text: str) -> Path:
+    """A path as the operator wrote it. Path.expanduser would raise on the likes of `~models`."""
+    return Path(os.path.expanduser(text))  # noqa: PTH111
 
 
 def _read(path: Path, byte_count: int) -> bytes:

@@ -13,7 +13,7 @@ from huggingface_hub.file_download import repo_folder_name
 
 from tercet.errors import NotFoundError, SetupError, TercetError
 from tercet.model.download import download_files
-from tercet.model.files import read_json
+from tercet.model.files import read_json, typed_path
 from tercet.model.layout import (
     Layout,
     find_layout,
@@ -41,8 +41,8 @@ def fetch_from_hub(spec: str, weights: bool, revision: str | None) -> tuple[Sour
     """
     repo, hub = _parse(spec)[0], HfApi()
     try:
-        snapshots = Path(constants.HF_HUB_CACHE, repo_folder_name(repo_id=repo, repo_type="model"))
-        snapshots = snapshots.expanduser() / "snapshots"
+        folder_name = repo_folder_name(repo_id=repo, repo_type="model")
+        snapshots = typed_path(constants.HF_HUB_CACHE) / folder_name / "snapshots"
         with suppress(NotFoundError, errors.RevisionResolutionError):
             commit = hub.resolve_revision(repo, revision=revision, local_files_only=True).resolved
             snapshot = snapshots / commit

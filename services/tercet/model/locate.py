@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from tercet.errors import NotFoundError, SetupError
-from tercet.model.files import FileKind, expect_kind
+from tercet.model.files import FileKind, expect_kind, typed_path
 from tercet.model.layout import find_layout, gguf_parts, no_weights_error, weight_names
 from tercet.model.ollama import read_ollama_model
 from tercet.model.source import ModelSource, SourceKind
@@ -28,7 +28,7 @@ def locate_model(spec: str, *, weights: bool, revision: str | None = None) -> Mo
         SetupError: A file is not what it should be, or the download failed.
     """
     spec = spec.strip()
-    path = Path(spec).expanduser()
+    path = typed_path(spec)
     in_ollama = spec.lower().startswith("ollama:")
     if in_ollama or (spec and path.exists()):
         if revision:

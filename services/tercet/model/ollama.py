@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from tercet.errors import NotFoundError, SetupError
-from tercet.model.files import FileKind, expect_kind, expect_size, read_json
+from tercet.model.files import FileKind, expect_kind, expect_size, read_json, typed_path
 from tercet.model.source import ModelSource
 
 # Where a user's own server keeps its models, and where the Linux system service does.
@@ -59,7 +59,7 @@ def _find_manifest(name: str) -> tuple[Path, Path]:
     parts = match["path"].split("/")
     parts = [*_DEFAULT_HOST_AND_NAMESPACE[: 3 - len(parts)], *parts, match["tag"] or "latest"]
     configured = os.environ.get("OLLAMA_MODELS", "").strip()
-    stores = [Path(store).expanduser() for store in ([configured] if configured else _STORES)]
+    stores = [typed_path(store) for store in ([configured] if configured else _STORES)]
     # Ollama ignores letter case in names, and keeps the case that was first pulled.
     wanted = [part.lower() for part in parts]
     for store in stores:

@@ -3,15 +3,13 @@
 import hashlib
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 from jinja2 import TemplateSyntaxError, meta, nodes
 
 from tercet.errors import InvalidInputError, SetupError, TercetError
 from tercet.model.sandbox import MAX_CAUSE_CHARACTERS, compile_template, run_template
-from tercet.model.source import ModelSource
-from tercet.model.vocabulary import Vocabulary, load_vocabulary
+from tercet.model.vocabulary import Vocabulary
 
 BASE_SECONDS = 0.5
 SECONDS_PER_ITEM = 0.001
@@ -20,11 +18,6 @@ SECONDS_PER_ITEM = 0.001
 RESERVED_VARIABLES = frozenset({"messages", "tools", "add_generation_prompt"})
 
 _REASONING_KEYS = ("reasoning_content", "thinking", "reasoning")
-
-
-def load_chat_template(source: ModelSource, override: Path | None = None) -> "ChatTemplate | None":
-    """The operator's template, or the model's, or its family's. A base model may have none."""
-    return ChatTemplate.of(load_vocabulary(source, override))
 
 
 class ChatTemplate:
@@ -60,7 +53,7 @@ class ChatTemplate:
 
     @classmethod
     def of(cls, vocabulary: Vocabulary) -> "ChatTemplate | None":
-        """The template that was loaded with a vocabulary."""
+        """The operator's template, or the model's, or its family's. A base model may have none."""
         plain = vocabulary.chat_templates.get("default")
         source = vocabulary.chat_templates.get("tool_use", plain)
         return cls(source, vocabulary.named_tokens, plain) if source else None

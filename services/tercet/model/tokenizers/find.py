@@ -1,9 +1,9 @@
 """Finds the tokenizer that a model has, or that a name stands for."""
 
 import re
-from pathlib import Path
 
 from tercet.errors import NotFoundError
+from tercet.model.files import typed_path
 from tercet.model.locate import locate_model
 from tercet.model.source import ModelSource
 from tercet.model.tokenizers.checkpoint import read_checkpoint_tokenizer
@@ -18,9 +18,9 @@ _RANK_FILE = re.compile(r"(.*\.tiktoken)(?::([\w.-]+))?", re.IGNORECASE)
 def find_tokenizer(name: str, revision: str | None = None) -> ModelSource | TokenizerFiles:
     """Like `locate_model`, but also for tiktoken's encodings and files, and a tokenizer.json."""
     name = name.strip()
-    path = Path(name).expanduser()
+    path = typed_path(name)
     if rank_file := _RANK_FILE.fullmatch(name):
-        return read_rank_file(Path(rank_file[1]).expanduser(), rank_file[2])
+        return read_rank_file(typed_path(rank_file[1]), rank_file[2])
     if path.name == "tokenizer.json" and path.is_file():
         return ModelSource(name, path.absolute().parent, "checkpoint")
     if not path.exists() and "/" not in name:
