@@ -7,7 +7,10 @@ import select
 import subprocess
 
 import pytest
+from typer.testing import CliRunner
 
+from tercet.cli.main import app
+from tercet.errors import TercetError
 from tercet.testing import Script
 from tests.gateway.support import TOOLS, call
 from tests.processes import TERCET, free_port, run_tercet, wait_until
@@ -33,6 +36,20 @@ def chat(environment):
     return lambda *arguments, stdin=b"": run_tercet(
         "chat", *arguments, stdin=stdin, env=environment
     )
+
+
+@pytest.fixture
+def refusal(environment):
+    """Why the command fails. It runs in this process, which saves starting one."""
+
+    def run(*arguments, stdin=b""):
+        with pytest.raises(TercetError) as raised:
+            CliRunner().invoke(
+                app, ["chat", *map(str, arguments)], stdin, environment, catch_exceptions=False
+            )
+        return str(raised.value)
+
+    return run
 
 
 @pytest.fixture
@@ -69,13 +86,12 @@ def test_a_cut_off_call_is_reported_and_never_printed_as_a_call(chat, tools):
         ("--tools", '[{"name": "a", "params": {}}]', "has no 'params'"),
     ],
 )
-def test_a_bad_file_is_named_with_its_fault(chat, tmp_path, flag, text, message):
+def test_a_bad_file_is_named_with_its_fault(refusal, tmp_path, flag, text, message):
     path = tmp_path / "given.json"
     path.write_text(text)
-    result = chat(flag, path, "Hello")
-    assert result.returncode == 1
-    assert result.stderr.startswith(f"Error: {path}")
-    assert message in result.stderr
+    error = refusal(flag, path, "Hello")
+    assert error.startswith(str(path))
+    assert message in error
 
 
 def test_piped_input_is_the_same_message_however_it_was_saved(monkeypatch, tmp_path):
@@ -91,10 +107,8 @@ def test_piped_input_is_the_same_message_however_it_was_saved(monkeypatch, tmp_p
 @pytest.mark.parametrize(
     ("stdin", "message"), [(b"\n", "nothing to answer"), (b"\xff", "not UTF-8")]
 )
-def test_unusable_input_is_explained(chat, stdin, message):
-    result = chat(stdin=stdin)
-    assert result.returncode == 1
-    assert message in result.stderr
+def test_unusable_input_is_explained(refusal, stdin, message):
+    assert message in refusal(stdin=stdin)
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,9 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from typer.testing import CliRunner
 
+from tercet.cli.main import app
 from tercet.errors import SetupError
 from tercet.inference import memory
 from tercet.inference.architectures.load import locate_weights
@@ -19,6 +21,11 @@ from tests.tiny_models import write_model
 from tests.tiny_tokenizer import EOS_ID
 
 pytestmark = pytest.mark.usefixtures("cache")
+
+
+def output_of(*arguments, env=None):
+    """Run a command in this process, which saves starting one."""
+    return CliRunner().invoke(app, [*map(str, arguments)], env=env, catch_exceptions=False).stdout
 
 
 def graphs():
@@ -61,7 +68,7 @@ def test_an_unsupported_model_is_refused_without_its_weights_and_can_still_be_in
     (folder / "model.safetensors").unlink()
     with pytest.raises(SetupError, match="architecture 'mixtral'"):
         locate_weights(str(folder), None)
-    facts = json.loads(run_tercet("inspect", folder, "--json").stdout)
+    facts = json.loads(output_of("inspect", folder, "--json"))
     assert "'mixtral'" in facts["unsupported"]
     assert facts["tool_format"] == "hermes"
 
@@ -75,8 +82,8 @@ def test_inspect_shows_what_was_detected(llama_gguf, tmp_path):
         params=b'{"top_k": 7, "stop": ["END"]}',
         projector=b"GGUF",
     )
-    result = run_tercet("inspect", "ollama:tiny", env={"OLLAMA_MODELS": str(tmp_path)})
-    facts = {line[:18].strip(): line[18:] for line in result.stdout.splitlines()}
+    output = output_of("inspect", "ollama:tiny", env={"OLLAMA_MODELS": str(tmp_path)})
+    facts = {line[:18].strip(): line[18:] for line in output.splitlines()}
     assert facts["Architecture"].startswith("llama: ")
     assert facts["Context"] == "2,048 tokens"
     assert "2 MiB (float32)" in facts["Memory"]
@@ -91,11 +98,11 @@ def test_inspect_shows_what_was_detected(llama_gguf, tmp_path):
 def test_the_cache_is_listed_and_cleared_in_part_or_whole(llama):
     cpu_runtime(llama, "float32")
     cpu_runtime(llama, "int4")
-    listed = run_tercet("cache").stdout.splitlines()
+    listed = output_of("cache").splitlines()
     assert [str(llama) in line for line in listed] == [True, True, False]
 
-    assert "freed" in run_tercet("cache", "clear", "INT4").stdout
+    assert "freed" in output_of("cache", "clear", "INT4")
     (kept,) = graphs()
     assert kept.label.endswith("float32)")
-    run_tercet("cache", "clear")
+    output_of("cache", "clear")
     assert not list(list_entries())

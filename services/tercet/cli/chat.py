@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from tercet.cli import options
+from tercet.cli import options, streams
 from tercet.errors import InvalidInputError, TercetError
 from tercet.json_text import load_json
 
@@ -98,11 +98,7 @@ def command(
 def _read_message(prompt: str | None) -> str:
     parts = [prompt or ""]
     if not sys.stdin.isatty():
-        try:
-            with open(sys.stdin.fileno(), encoding="utf-8-sig", closefd=False) as piped:
-                parts.append(piped.read())
-        except UnicodeDecodeError as error:
-            raise InvalidInputError(f"Standard input is not UTF-8: {error}.") from None
+        parts.append(streams.read_text(sys.stdin.buffer))
     trimmed = (_LEADING_BLANK_LINES.sub("", part).rstrip() for part in parts)
     if message := "\n\n".join(filter(None, trimmed)):
         return message

@@ -1,21 +1,16 @@
 """`tercet parse`: turn a model's output into a message, with no server."""
 
-import codecs
-import io
 import sys
 from typing import Annotated
 
 import typer
 
-from tercet.cli import options
+from tercet.cli import options, streams
 from tercet.cli.parser import Plugins, ReasoningFormat
 
 
 def command(
-    file: Annotated[
-        typer.FileBinaryRead | None,
-        typer.Argument(metavar="FILE", help="What to read; standard input if left out."),
-    ] = None,
+    file: streams.InputFile = None,
     jsonl: Annotated[
         bool, typer.Option("--jsonl", help="Read one JSON object a line, and answer each with one.")
     ] = False,
@@ -76,17 +71,10 @@ def command(
             reply = parser.parse(Record.of(fields, defaults))
         except TercetError as error:
             raise InvalidInputError(f"{place}{error}") from error
-        # Flushed for a caller that waits on a pipe.
-        sys.stdout.buffer.write(reply.encode() + b"\n")
-        sys.stdout.buffer.flush()
+        streams.write(f"{reply}\n")
 
     if jsonl:
-        for number, line in enumerate(source, start=1):
-            if line.removeprefix(codecs.BOM_UTF8).strip():
-                answer(load_json(line, field=f"Line {number}"), f"Line {number}: ")
-        return
-    try:
-        output = io.TextIOWrapper(source, "utf-8-sig").read()
-    except UnicodeDecodeError as error:
-        raise InvalidInputError(f"The input is not UTF-8, at byte {error.start}.") from error
-    answer({"output": output}, "")
+        for line, fields in streams.read_json_lines(source):
+            answer(fields, f"{line}: ")
+    else:
+        answer({"output": streams.read_text(source)}, "")

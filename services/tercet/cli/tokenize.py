@@ -2,12 +2,12 @@
 
 import json
 import sys
-from collections.abc import Iterator
-from typing import Annotated, Any, BinaryIO
+from collections.abc import Iterable
+from typing import Annotated, Any
 
 import typer
 
-from tercet.cli import options
+from tercet.cli import options, streams
 from tercet.errors import InvalidInputError
 from tercet.json_text import load_json
 
@@ -22,10 +22,7 @@ def command(
             help="A model, an encoding such as cl100k_base, or a .tiktoken file.",
         ),
     ],
-    file: Annotated[
-        typer.FileBinaryRead | None,
-        typer.Argument(metavar="FILE", help="What to read; standard input if left out."),
-    ] = None,
+    file: streams.InputFile = None,
     jsonl: Annotated[
         bool, typer.Option("--jsonl", help="Read one JSON value a line, and answer each with one.")
     ] = False,
@@ -54,7 +51,14 @@ def command(
     if decode and (count or add_special_tokens or parse_markers):
         raise typer.BadParameter("it cannot go with the flags for encoding.", param_hint="--decode")
     vocabulary = load_vocabulary(find_tokenizer(model, revision))
-    inputs = _read(file or sys.stdin.buffer, jsonl=jsonl, as_json=jsonl or decode)
+    source = file or sys.stdin.buffer
+    inputs: Iterable[tuple[str, Any]]
+    if jsonl:
+        inputs = streams.read_json_lines(source)
+    elif decode:
+        inputs = [("The input", load_json(source.read(), field="The input"))]
+    else:
+        inputs = [("The input", streams.read_text(source, verbatim=True))]
 
     if decode:
         decoder = Decoder(vocabulary)
@@ -65,7 +69,7 @@ def command(
                 text = decoder.decode(ids)
             except InvalidInputError as error:
                 raise InvalidInputError(f"{place}: {error}") from error
-            _write(json.dumps(text, ensure_ascii=False) + "\n" if jsonl else text)
+            streams.write(json.dumps(text, ensure_ascii=False) + "\n" if jsonl else text)
         return
 
     for place, text in inputs:
@@ -74,25 +78,4 @@ def command(
         encoding = vocabulary.encoder.encode(
             text, add_special_tokens=add_special_tokens, parse_markers=parse_markers
         )
-        _write(f"{len(encoding) if count else encoding.ids}\n")
-
-
-def _read(file: BinaryIO, *, jsonl: bool, as_json: bool) -> Iterator[tuple[str, Any]]:
-    """Each input, after the words that name it in an error."""
-    if jsonl:
-        for number, line in enumerate(file, start=1):
-            if line.removeprefix(b"\xef\xbb\xbf").strip():
-                yield f"Line {number}", load_json(line, field=f"Line {number}")
-    elif as_json:
-        yield "The input", load_json(file.read(), field="The input")
-    else:
-        try:
-            yield "The input", file.read().decode()
-        except UnicodeDecodeError as error:
-            raise InvalidInputError(f"The input is not UTF-8, at byte {error.start}.") from error
-
-
-def _write(text: str) -> None:
-    # As bytes, so that no platform changes a newline. Flushed for a caller that waits on a pipe.
-    sys.stdout.buffer.write(text.encode())
-    sys.stdout.buffer.flush()
+        streams.write(f"{len(encoding) if count else encoding.ids}\n")
