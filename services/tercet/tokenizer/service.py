@@ -151,6 +151,7 @@ class TokenizerService:
 def render_chat(tokenizer: Tokenizer, request: pb.RenderChatRequest) -> pb.RenderChatResponse:
     """All the work of RenderChat, from message to message."""
     prompt = tokenizer.render_chat(_conversation(request))
+    check_limit("tokens in the prompt", len(prompt.ids), MAX_IDS, field="messages")
     assert tokenizer.chat is not None
     return pb.RenderChatResponse(
         ids=prompt.ids,
