@@ -11,6 +11,7 @@ import aiohttp
 import psutil
 
 from tercet.testing import Script
+from tests.probes import WEATHER_TOOL
 from tests.processes import DEFAULT_MODEL
 from tests.scripted_stack import ScriptedStack, start_scripted_stack
 
@@ -28,6 +29,7 @@ async def stream_replies(url: str, script: Script, rounds: int) -> int:
     """Keep the streams busy, and return how many tokens came."""
     body = {
         "messages": [{"role": "user", "content": PROMPT + script.as_prompt()}],
+        "tools": [WEATHER_TOOL],  # or the text would bypass the parser
         "stream": True,
         "stream_options": {"include_usage": True},
     }

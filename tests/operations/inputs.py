@@ -170,6 +170,7 @@ _TABLE = {
             4000,
             15_000_000,
         ),
+        ("regex repeats", lambda n: generate(constraint={"regex": f"a{{{n}}}"}), 100, 10**9),
         ("regex characters", lambda n: generate(constraint={"regex": text(n)}), 200, 15_000_000),
     ],
     "parser": [

@@ -1,5 +1,8 @@
 """Errors cross a hop with their kind and details, and bugs do not cross at all."""
 
+import gc
+import tracemalloc
+
 import grpc
 import pytest
 from google.rpc import error_details_pb2, status_pb2
@@ -90,6 +93,22 @@ async def test_bytes_that_are_no_message_are_bad_input():
         stream = channel.stream_stream("/tercet.v1.TokenizerService/DecodeStream")
         for call in (unary(b"\x12\x01\xff"), stream(iter([b"\xff"])).read()):
             assert (await failure_of(call)).code() == Code.INVALID_ARGUMENT
+
+
+async def test_a_refused_request_is_freed_without_the_garbage_collector():
+    size = 4_000_000
+    request = order("InvalidInputError", "x" * size)
+    async with toy_server() as (_, stub):
+        gc.disable()
+        tracemalloc.start()
+        try:
+            for _ in range(5):
+                await stub.Encode(request).code()
+            kept, _ = tracemalloc.get_traced_memory()
+        finally:
+            tracemalloc.stop()
+            gc.enable()
+    assert kept < 3 * size
 
 
 async def test_an_absent_service_is_named():

@@ -9,9 +9,10 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection_pb2, reflection_pb2_grpc
 
 from tercet.errors import SetupError
+from tercet.rpc import handlers
 from tercet.rpc.server import running
 from tercet.rpc.settings import ServerSettings
-from tercet.v1.tokenizer_pb2 import DecodeRequest, DecodeStreamRequest
+from tercet.v1.tokenizer_pb2 import DecodeRequest, DecodeStreamRequest, DecodeStreamResponse
 from tests.processes import free_port
 from tests.rpc.toy import SERVICE, Stub, Toy, order, toy_server
 
@@ -112,6 +113,23 @@ async def test_one_stream_too_many_is_refused_until_a_cancelled_one_makes_room()
         await server.calls.finished(30)
         assert toy.open_streams == 0
         await stub.Encode(order(""))
+
+
+async def test_a_client_that_stops_reading_loses_its_place_and_is_told(monkeypatch):
+    class Endless(Toy):
+        async def DecodeStream(self, requests, context):
+            while True:
+                yield DecodeStreamResponse(text="x" * 100_000)
+
+    monkeypatch.setattr(handlers, "STALLED_READER_SECONDS", 0.2)
+    async with toy_server(Endless(), max_streams=1) as (server, stub):
+        stream = stub.DecodeStream([])
+        await stream.read()
+        await server.calls.finished(30)
+        await stub.Encode(order(""))
+        with pytest.raises(grpc.aio.AioRpcError, match="read nothing"):
+            while await stream.read():
+                pass
 
 
 async def test_the_callers_deadline_reaches_the_next_hop():

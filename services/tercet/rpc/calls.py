@@ -41,6 +41,7 @@ class Call:
     deadline: float | None  # on the monotonic clock
     identity: str = ""
     code: grpc.StatusCode = grpc.StatusCode.OK
+    reason: str = ""
     onward_headers: dict[str, str] = field(default_factory=dict)
 
 
@@ -97,7 +98,6 @@ class Calls:
             scope.enter_context(structlog.contextvars.bound_contextvars(request_id=call.request_id))
             if self._tracer:
                 scope.enter_context(self._tracer.span(call, headers))
-            outcome = {}
             try:
                 call.identity = self.keys.identify(headers)
                 scope.enter_context(self._place())
@@ -106,12 +106,12 @@ class Calls:
                 call.code = grpc.StatusCode.CANCELLED
                 raise
             except Exception as failure:
-                error = _explain(failure, call)
-                call.code, outcome = code_of(error), {"reason": error.reason}
-                raise error from None
+                # Never a local: that cycle would keep the request alive until a collection.
+                raise _note(call, _explain(failure, call)) from None
             finally:
                 seconds = time.monotonic() - started
                 _CALL_SECONDS.labels(method, call.code.name).observe(seconds)
+                outcome = {"reason": call.reason} if call.reason else {}
                 log.info(
                     "call", method=method, code=call.code.name, seconds=round(seconds, 4), **outcome
                 )
@@ -143,6 +143,11 @@ class Calls:
                 yield
         finally:
             self._open -= 1
+
+
+def _note(call: Call, error: TercetError) -> TercetError:
+    call.code, call.reason = code_of(error), error.reason
+    return error
 
 
 def _explain(failure: Exception, call: Call) -> TercetError:

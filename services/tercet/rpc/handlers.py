@@ -1,5 +1,6 @@
 """gRPC handlers built from a service's descriptor, each running its method as an admitted call."""
 
+import asyncio
 import inspect
 from collections.abc import Callable
 from contextlib import aclosing
@@ -10,9 +11,10 @@ import grpc
 from google.protobuf.descriptor import MethodDescriptor, ServiceDescriptor
 from google.protobuf.message_factory import GetMessageClass
 
-from tercet.errors import TercetError
+from tercet.errors import DeadlineError, TercetError
 from tercet.rpc.calls import REQUEST_ID_HEADER, Calls, request_id_from
 from tercet.rpc.messages import parse_message
+from tercet.rpc.settings import STALLED_READER_SECONDS
 from tercet.rpc.status import to_status
 
 Context = grpc.aio.ServicerContext[Any, Any]
@@ -39,11 +41,30 @@ def headers_of(context: Context) -> dict[str, str]:
     return {key: value for key, value in metadata if isinstance(value, str)}
 
 
+async def _write(context: Context, response: object) -> None:
+    try:
+        async with asyncio.timeout(STALLED_READER_SECONDS):
+            await context.write(response)
+    except TimeoutError:
+        raise DeadlineError(f"The client read nothing for {STALLED_READER_SECONDS} s.") from None
+
+
 def _handler(method: MethodDescriptor, servicer: Callable[[], object], calls: Calls) -> Any:
     label = f"{method.containing_service.name}/{method.name}"
     # Parsed here and not by gRPC, so that only admitted calls cost the work, and bad bytes are
     # bad input like any other.
     parse = partial(parse_message, GetMessageClass(method.input_type))
+
+    async def answer(sent: Any, context: Context) -> object:
+        request = (parse(data) async for data in sent) if method.client_streaming else parse(sent)
+        reply = getattr(servicer(), method.name)(request, context)
+        if not inspect.isasyncgen(reply):
+            return await reply
+        # Closed here and now, so that a cancelled stream lets go of its work at once.
+        async with aclosing(reply):
+            async for response in reply:
+                await _write(context, response)
+        return None
 
     async def handle(sent: Any, context: Context) -> object:
         headers = headers_of(context)
@@ -54,20 +75,12 @@ def _handler(method: MethodDescriptor, servicer: Callable[[], object], calls: Ca
             with calls.admit(
                 label, headers, request_id=request_id, timeout_seconds=context.time_remaining()
             ):
-                request = (
-                    (parse(data) async for data in sent) if method.client_streaming else parse(sent)
-                )
-                reply = getattr(servicer(), method.name)(request, context)
-                if not inspect.isasyncgen(reply):
-                    return await reply
-                # Closed here and now, so that a cancelled stream lets go of its work at once.
-                async with aclosing(reply):
-                    async for response in reply:
-                        await context.write(response)
-                return None
+                return await answer(sent, context)
         except TercetError as error:
             status = to_status(error)
-            await context.abort(status.code, status.details, trailers + status.trailing_metadata)
+            error.__traceback__ = None  # Its frames hold the request.
+        del sent  # gRPC keeps this frame after an abort, until the collector runs.
+        return await context.abort(status.code, status.details, trailers + status.trailing_metadata)
 
     return _HANDLER_KINDS[method.client_streaming, method.server_streaming](
         handle,

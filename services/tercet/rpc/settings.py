@@ -9,6 +9,7 @@ from typer import Option
 from tercet.errors import SetupError
 
 MAX_MESSAGE_BYTES = 16 * 2**20
+STALLED_READER_SECONDS = 120
 
 
 def _pem_file(text: str) -> Any:
