@@ -11,10 +11,11 @@ from types import BuiltinMethodType
 from typing import Any, NoReturn
 
 from jinja2 import Template, nodes
+from jinja2.exceptions import SecurityError
 from jinja2.ext import Extension, loopcontrols
 from jinja2.parser import Parser
 from jinja2.runtime import Context, LoopContext, Macro
-from jinja2.sandbox import ImmutableSandboxedEnvironment, SecurityError
+from jinja2.sandbox import ImmutableSandboxedEnvironment
 from jinja2.utils import Namespace
 
 from tercet.errors import InvalidInputError
@@ -59,7 +60,7 @@ class _Sandbox(ImmutableSandboxedEnvironment):
     """Most of a render is attribute lookups, so the ones known to be safe skip the checks."""
 
     intercepted_binops = frozenset({"*", "**", "%"})
-    concat = staticmethod(limits.concat)  # type: ignore[assignment]
+    concat = staticmethod(limits.concat)
 
     def getattr(self, obj: Any, attribute: str) -> Any:
         kind = type(obj)
