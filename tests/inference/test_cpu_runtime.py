@@ -7,7 +7,9 @@ import pytest
 
 from benchmarks import quality
 from tercet.errors import SetupError
+from tercet.inference import memory
 from tercet.inference.cpu.lanes import plan_passes
+from tercet.inference.engine.picking import NotFiniteError
 from tercet.inference.engine.runtime import Chunk
 from tercet.inference.graph.linear import Blockwise, LinearScheme
 from tercet.inference.graph.rotated import RotatedInt8
@@ -70,6 +72,24 @@ def test_int8_is_as_close_to_float32_as_blockwise_int8():
     exact, *others = (quality.log_probabilities(SMALL_MODEL, each, 128) for each in schemes)
     rotated, blockwise = (quality.divergences(exact, each).mean() for each in others)
     assert 0 < rotated <= 1.5 * blockwise < 0.05
+
+
+def test_an_overflow_does_not_spoil_the_next_request_in_its_blocks(tiny_model):
+    runtime = cpu_runtime(tiny_model)
+    expected = all_logits(runtime, [1, 2, 3])
+    for pool in runtime._pools:
+        pool[:8] = np.nan
+    with pytest.raises(NotFiniteError):
+        list(*runtime.step([chunk(runtime, [4], start=7)]))
+    picks = list(*runtime.step([chunk(runtime, [1, 2, 3])]))
+    assert [pick.token for pick in picks] == expected.argmax(-1).tolist()
+
+
+def test_a_containers_limit_counts_what_it_already_holds(tmp_path, monkeypatch):
+    (tmp_path / "memory.max").write_text("2000\n")
+    (tmp_path / "memory.stat").write_text("anon 1200\nfile 700\n")
+    monkeypatch.setattr(memory, "_CGROUP", tmp_path)
+    assert memory.available_bytes() == 800
 
 
 def test_a_model_that_will_not_fit_is_refused_with_both_numbers(tiny_model):

@@ -7,6 +7,7 @@ import pytest
 
 from tercet.constraints.kinds import Choices, JsonSchema, Regex
 from tercet.inference.engine.request import Finish, Origin, Request
+from tercet.inference.engine.runtime import StepCosts
 from tercet.inference.engine.sampling import Sampling
 from tercet.inference.engine.scheduler import Scheduler
 from tercet.inference.engine.sequence import Sequence
@@ -169,6 +170,23 @@ def test_a_stream_of_short_prompts_does_not_starve_a_long_one():
         bench.add(Request([token + 3] * 40, 1, GREEDY))
         bench.step()
     assert long.done
+
+
+def test_deep_in_a_prompt_the_chunks_shrink():
+    bench = Bench(prefill_tokens=256, costs=StepCosts(30, 0.002, 0))
+    bench.run(Request([1] * 3000, 1, GREEDY))
+    assert (bench.runtime.steps[0], bench.runtime.steps[-2]) == ([256], [37])
+
+
+@pytest.mark.parametrize("head_start", [2, 3])
+def test_a_step_is_never_empty_while_a_sequence_can_run(compiler, head_start):
+    bench = Bench(drafts=False, block_count=256, prefill_tokens=128)
+    bench.add(Request([9] * 992, 4, GREEDY))
+    for _ in range(head_start):
+        bench.step()
+    bench.add(Request([7] * 20, 500, GREEDY, matcher=compiler.compile(Regex("[xy]z{400}[xy]"))))
+    bench.finish()
+    assert all(bench.runtime.steps)
 
 
 def test_forced_tokens_take_no_step_of_their_own(compiler):

@@ -10,6 +10,7 @@ from tercet.inference.architectures.description import Architecture
 
 _BYTES_PER_WEIGHT = {"float32": 4, "float16": 2, "bfloat16": 2, "int8": 1.125, "int4": 0.625}
 _DEFAULT_KV_BYTES = 4 * 2**30
+_CGROUP = Path("/sys/fs/cgroup")
 
 
 def layer_weight_count(model: Architecture) -> int:
@@ -35,10 +36,12 @@ def kv_bytes_per_token(model: Architecture, number_bytes: int = 4) -> int:
 
 
 def available_bytes() -> int:
-    """What the system can spare, or what a container's limit allows if that is less."""
+    """What the system can spare, or what a container's limit leaves if that is less."""
     available = int(psutil.virtual_memory().available)
     with suppress(OSError, ValueError):
-        return min(available, int(Path("/sys/fs/cgroup/memory.max").read_text()))
+        limit = int((_CGROUP / "memory.max").read_text())
+        usage = dict(map(str.split, (_CGROUP / "memory.stat").read_text().splitlines()))
+        return min(available, limit - int(usage["anon"]))
     return available
 
 

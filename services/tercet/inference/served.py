@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncGenerator, Collection, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -11,6 +12,7 @@ import structlog
 
 from tercet.constraints.compiler import GrammarCompiler
 from tercet.constraints.kinds import Constraint
+from tercet.constraints.matcher import Matcher
 from tercet.errors import InvalidInputError, SetupError, check_limit
 from tercet.inference.devices import load_runtime
 from tercet.inference.engine.engine import Engine
@@ -42,6 +44,7 @@ class Generation:
     logprob_count: int | None = None
     prompt_logprob_count: int | None = None
     cache_salt: str = ""
+    caller: str = ""
 
 
 class ServedModel:
@@ -63,12 +66,16 @@ class ServedModel:
         self.kv_capacity_tokens = info.block_count * info.block_tokens
         longest = min(info.context_tokens, self.kv_capacity_tokens)
         self.context_tokens = context_tokens or longest
-        if self.context_tokens > longest:
+        if not 1 < self.context_tokens <= longest:
             raise SetupError(
-                f"--context-tokens is {context_tokens:,}, but the model's window is "
-                f"{info.context_tokens:,} and its KV store holds {self.kv_capacity_tokens:,}."
+                f"A context of {self.context_tokens:,} tokens cannot be served: the model's "
+                f"window is {info.context_tokens:,} and its KV store holds "
+                f"{self.kv_capacity_tokens:,}."
             )
         self._compiler = GrammarCompiler(vocabulary, info.logits_width, vocabulary.eos_ids)
+        # Enough that a few slow grammars do not hold up the cached ones.
+        self._threads = ThreadPoolExecutor(32)
+        self._compiling = 0
 
     @classmethod
     async def load(
@@ -100,12 +107,10 @@ class ServedModel:
             InvalidInputError: The request is wrong, or over a limit.
             OverloadedError: The queue is full.
         """
-        self.engine.check_room()
+        self.engine.check_room(self._compiling)
         self._check(generation)
         sampling = Sampling(**{**self.defaults.sampling(), **generation.sampling})
-        matcher = None
-        if generation.constraint:
-            matcher = await asyncio.to_thread(self._compiler.compile, generation.constraint)
+        matcher = await self._compile(generation.constraint) if generation.constraint else None
         room = self.context_tokens - len(generation.prompt)
         eos_ids = () if generation.ignore_eos else self.vocabulary.eos_ids
         request = Request(
@@ -116,9 +121,18 @@ class ServedModel:
             matcher=matcher,
             logprob_count=generation.logprob_count,
             prompt_logprob_count=generation.prompt_logprob_count,
-            cache_salt=generation.cache_salt,
+            cache_salt=f"{generation.caller}/{generation.cache_salt}",
         )
         return self.engine.generate(request)
+
+    async def _compile(self, constraint: Constraint) -> Matcher:
+        self._compiling += 1
+        try:
+            return await asyncio.wrap_future(
+                self._threads.submit(self._compiler.compile, constraint)
+            )
+        finally:
+            self._compiling -= 1
 
     def _check(self, generation: Generation) -> None:
         length, window = len(generation.prompt), self.context_tokens

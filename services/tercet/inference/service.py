@@ -1,5 +1,6 @@
 """InferenceService: translates between protobuf and the served model."""
 
+import asyncio
 from collections.abc import AsyncIterator
 from contextlib import aclosing
 from typing import Any
@@ -34,7 +35,10 @@ class InferenceService(inference_pb2_grpc.InferenceServiceServicer):
     ) -> AsyncIterator[inference_pb2.GenerateResponse]:
         async with aclosing(await self._model.generate(_generation(request))) as outputs:
             async for output in outputs:
-                yield _response(output)
+                if output.prompt_logprobs:  # There may be enough to hold up every other stream.
+                    yield await asyncio.to_thread(_response, output)
+                else:
+                    yield _response(output)
 
     async def GetModel(
         self, request: inference_pb2.GetModelRequest, context: Context
@@ -66,7 +70,8 @@ def _generation(request: inference_pb2.GenerateRequest) -> Generation:
         constraint=constraint_from_proto(request.constraint),
         stop_ids=request.stop_ids[:],
         ignore_eos=request.ignore_eos,
-        cache_salt=f"{caller_identity()}/{request.cache_salt}",
+        cache_salt=request.cache_salt,
+        caller=caller_identity(),
         **counts,
     )
 

@@ -1,6 +1,6 @@
 """Runs a graph that Tercet built, with its KV pools in host memory."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -9,9 +9,10 @@ from tercet.inference import memory
 from tercet.inference.architectures.description import Architecture, Floats
 from tercet.inference.architectures.load import load_checkpoint
 from tercet.inference.cpu.convert import choose_scheme, convert_for_cpu, cpu_precision
+from tercet.inference.cpu.feeds import LaneFeeder
 from tercet.inference.cpu.huge_pages import use_huge_pages
-from tercet.inference.cpu.lanes import LaneFeeder, Pass, chunks_of, plan_passes
-from tercet.inference.engine.picking import pick_all
+from tercet.inference.cpu.lanes import Pass, chunks_of, plan_passes
+from tercet.inference.engine.picking import NotFiniteError, pick_all
 from tercet.inference.engine.runtime import Chunk, Pick, RuntimeInfo, StepCosts
 from tercet.inference.graph.gathered import BLOCK_TOKENS
 from tercet.inference.sessions import cpu_session, ort
@@ -63,11 +64,12 @@ class CpuRuntime:
             context_tokens=model.context_tokens,
             block_tokens=BLOCK_TOKENS,
             block_count=kv_tokens // BLOCK_TOKENS,
-            prefill_tokens=128,
+            prefill_tokens=256,
             max_sequences=32,
             costs=_step_costs(model),
         )
         self._model = model
+        self._overflowed = False
         self._feeder = LaneFeeder(model)
         self._session = cpu_session(graph, threads)
         use_huge_pages()
@@ -80,7 +82,9 @@ class CpuRuntime:
             self._binding.bind_ortvalue_output(f"updated_pool_{index}", pool)
 
     def step(self, chunks: Sequence[Chunk]) -> Sequence[Iterable[Pick]]:
-        return list(map(pick_all, chunks, self.logits(chunks)))
+        if self._overflowed:
+            self._clear_unwritten(chunks)
+        return list(map(self._pick, chunks, self.logits(chunks)))
 
     def logits(self, chunks: Sequence[Chunk]) -> list[Floats]:
         """Run the chunks, and return each one's logits: a row for each of its draws."""
@@ -90,6 +94,21 @@ class CpuRuntime:
             for chunk in chunks_of(lanes):
                 rows[id(chunk)] = logits[first : (first := first + len(chunk.draws))]
         return [rows[id(chunk)] for chunk in chunks]
+
+    def _pick(self, chunk: Chunk, rows: Floats) -> Iterator[Pick]:
+        try:
+            yield from pick_all(chunk, rows)
+        except NotFiniteError:
+            self._overflowed = True
+            raise
+
+    def _clear_unwritten(self, chunks: Sequence[Chunk]) -> None:
+        """No mask hides a NaN, so a failed request's must not stay in a block's free part."""
+        for chunk in chunks:
+            block, used = chunk.blocks[-1], (chunk.end - 1) % BLOCK_TOKENS + 1
+            planes = 2 * self._model.kv_heads
+            for pool in self._pools:
+                pool[block * planes : (block + 1) * planes, used:] = 0
 
     def _run(self, lanes: Pass) -> Floats:
         feeds = self._feeder.feeds(lanes)

@@ -62,14 +62,14 @@ class Engine:
             self._give_up(f"A step of the model has taken over {MAX_STEP_SECONDS} seconds.")
         return self._failure
 
-    def check_room(self) -> None:
-        """Refuse now, before any work is spent on a request, if `generate` would."""
+    def check_room(self, on_their_way: int = 0) -> None:
+        """Refuse a request before any work is spent on it, counting others being prepared."""
         if self._failure:
             raise UnavailableError(self._failure)
-        limit = self.info.max_sequences + self._max_queued
-        if len(self._streams) >= limit:
+        count, limit = len(self._streams) + on_their_way, self.info.max_sequences + self._max_queued
+        if count >= limit:
             raise OverloadedError(
-                f"The queue is full: {len(self._streams)} requests are running or waiting, "
+                f"The queue is full: {count} requests are running or waiting, "
                 f"and the limit is {limit}.",
                 reason="QUEUE_FULL",
                 limit=limit,

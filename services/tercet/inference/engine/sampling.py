@@ -14,6 +14,7 @@ from tercet.errors import InvalidInputError
 MAX_LOGIT_BIAS = 100
 # Colder than this, float32 cannot tell the draw from taking the likeliest token.
 _GREEDY_BELOW = 1e-5
+_SPLITMIX_ROUNDS = ((0x9E3779B97F4A7C15, 30), (0xBF58476D1CE4E5B9, 27), (0x94D049BB133111EB, 31))
 
 
 @dataclass(frozen=True)
@@ -106,15 +107,22 @@ def race_times(seeds: ArrayLike, positions: ArrayLike, count: int) -> NDArray[np
     keys = _mix(np.array(seeds, np.uint64, ndmin=1))
     keys += np.array(positions, np.uint64, ndmin=1)
     keys = _mix(keys)
-    words = _mix(keys[:, None] + np.arange((count + 1) // 2, dtype=np.uint64))
-    uniform = (words.view(np.uint32)[:, :count] >> 9).astype(np.float32)
-    times: NDArray[np.float32] = -np.log((uniform + np.float32(0.5)) * np.float32(2**-23))
+    steps = np.arange((count + 1) // 2, dtype=np.uint64)
+    bits = _mix(np.add.outer(keys, steps)).view(np.uint32)
+    bits >>= 9
+    # In place from here on: for a large batch, new arrays would take half of the time.
+    times = bits.view(np.int32)[:, :count].astype(np.float32)
+    times += 0.5
+    times *= 2**-23
+    np.log(times, out=times)
+    times *= -1
     return times
 
 
 def _mix(words: NDArray[np.uint64]) -> NDArray[np.uint64]:
-    """SplitMix64's output for these counters."""
-    words = (words + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
-    words = (words ^ (words >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    words = (words ^ (words >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return words ^ (words >> np.uint64(31))
+    """Replace these counters with SplitMix64's outputs for them."""
+    words += 1
+    for multiplier, shift in _SPLITMIX_ROUNDS:
+        words *= multiplier
+        words ^= words >> shift
+    return words

@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Iterable
 
-from tercet.errors import InvalidInputError
+from tercet.errors import TercetError
 from tercet.inference.engine import metrics
 from tercet.inference.engine.blocks import BlockPool
 from tercet.inference.engine.drafts import Drafter
@@ -41,16 +41,14 @@ class Scheduler:
         for sequence in [each for each in self.running if each.paused]:
             self._suspend(sequence)
         self._admit()
-        shares = self._shares()
-        batch = {}
-        for sequence in self.running:  # Preemption shortens this list only from its end.
-            if sequence in shares and self._make_room(sequence, shares[sequence]):
-                start, end = sequence.computed, sequence.computed + shares[sequence]
-                tokens = sequence.tokens[start:end]
-                batch[sequence] = Chunk(tokens, start, sequence.table.blocks, sequence.draws(end))
+        batch: dict[Sequence, Chunk] = {}
+        # A turn is lost if all who had a share were preempted.
+        while self.running and not batch:
+            batch = self._take_turn()
+        spare_tokens = self._info.prefill_tokens
         for sequence, chunk in batch.items():
-            if self._drafter and chunk.end == len(sequence.tokens):
-                self._add_draft(sequence, chunk, self._drafter)
+            if self._drafter and spare_tokens > 0 and chunk.end == len(sequence.tokens):
+                spare_tokens -= self._add_draft(sequence, chunk, self._drafter)
             # Blocks left from a rejected draft stay with the sequence, outside this step.
             chunk.blocks = chunk.blocks[: -(-chunk.end // self._info.block_tokens)]
         return batch
@@ -88,6 +86,15 @@ class Scheduler:
             self.waiting.remove(sequence)
             self.running.append(sequence)
 
+    def _take_turn(self) -> dict[Sequence, Chunk]:
+        shares, batch = self._shares(), {}
+        for sequence in self.running:  # Preemption shortens this list only from its end.
+            if sequence in shares and self._make_room(sequence, shares[sequence]):
+                start, end = sequence.computed, sequence.computed + shares[sequence]
+                tokens = sequence.tokens[start:end]
+                batch[sequence] = Chunk(tokens, start, sequence.table.blocks, sequence.draws(end))
+        return batch
+
     def _shares(self) -> dict[Sequence, int]:
         """How many tokens each sequence computes in this step."""
         shares, long = {}, []
@@ -102,12 +109,15 @@ class Scheduler:
         self._favour_oldest ^= True
         if not self._favour_oldest:
             long.sort(key=lambda sequence: sequence.pending)
-        budget = self._info.prefill_tokens
+        budget = float(self._info.prefill_tokens)
         for sequence in long:
+            # Deep in a prompt each token costs more, and the step must stay short for the others.
+            token_cost = 1 + self._info.costs.attending_per_key * sequence.computed
+            share = max(int(budget / token_cost), _SHORT_TOKENS)
             # A short remainder is not worth a step of its own.
-            whole = sequence.pending <= budget + _SHORT_TOKENS
-            shares[sequence] = sequence.pending if whole else budget
-            budget -= shares[sequence]
+            whole = sequence.pending <= share + _SHORT_TOKENS
+            shares[sequence] = sequence.pending if whole else share
+            budget -= shares[sequence] * token_cost
             if budget < _SHORT_TOKENS:
                 break
         return shares
@@ -130,15 +140,18 @@ class Scheduler:
                 return False
         return True
 
-    def _add_draft(self, sequence: Sequence, chunk: Chunk, drafter: Drafter) -> None:
+    def _add_draft(self, sequence: Sequence, chunk: Chunk, drafter: Drafter) -> int:
+        """Returns how many tokens it added."""
         try:
             draft = drafter.draft(sequence, len(self.running))
-        except InvalidInputError:
-            return  # A grammar that fails on a guess may never be asked that for real.
-        if draft and self.pool.grow(sequence.table, chunk.end + len(draft.tokens)):
-            chunk.tokens += draft.tokens
-            chunk.draws += draft.draws
-            metrics.PROPOSED_TOKENS.inc(len(draft.tokens))
+        except TercetError:
+            return 0  # A grammar that fails on a guess may never be asked that for real.
+        if not (draft and self.pool.grow(sequence.table, chunk.end + len(draft.tokens))):
+            return 0
+        chunk.tokens += draft.tokens
+        chunk.draws += draft.draws
+        metrics.PROPOSED_TOKENS.inc(len(draft.tokens))
+        return len(draft.tokens)
 
     def _suspend(self, sequence: Sequence) -> None:
         """Send a sequence back to wait. What stays cached of it will be adopted on its return."""

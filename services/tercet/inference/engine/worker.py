@@ -2,7 +2,7 @@
 
 import queue
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 import structlog
@@ -80,15 +80,13 @@ class Worker:
         try:
             results = self.runtime.step(list(batch.values()))
         except Exception as error:
-            log.exception("step failed")
-            for sequence in batch:
-                self._fail(sequence, TercetError(f"The model's step failed: {error!s:.300}"))
+            self._fail(batch, error)
         else:
             for (sequence, chunk), picks in zip(batch.items(), results, strict=True):
                 try:
                     self.scheduler.complete(sequence, chunk, picks)
-                except TercetError as error:
-                    self._fail(sequence, error)
+                except Exception as error:
+                    self._fail([sequence], error)
                 else:
                     if sequence.done or not self._live[sequence]:
                         self._collect(sequence)
@@ -96,9 +94,13 @@ class Worker:
         self.step_started = None
         return True
 
-    def _fail(self, sequence: Sequence, error: TercetError) -> None:
-        self._ready.append((sequence, error))
-        self._remove(sequence)
+    def _fail(self, sequences: Iterable[Sequence], error: Exception) -> None:
+        if not isinstance(error, TercetError):
+            log.exception("step failed")
+            error = TercetError(f"The model's step failed: {error!s:.300}")
+        for sequence in sequences:
+            self._ready.append((sequence, error))
+            self._remove(sequence)
 
     def _collect(self, sequence: Sequence) -> None:
         if output := sequence.take_output():

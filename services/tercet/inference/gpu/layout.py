@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from tercet.inference.architectures.description import Architecture
-from tercet.inference.cpu.lanes import LaneFeeder, chunks_of, plan_passes
+from tercet.inference.cpu.feeds import LaneFeeder
+from tercet.inference.cpu.lanes import chunks_of, plan_passes
 from tercet.inference.engine.runtime import Chunk
 from tercet.inference.gpu.provider import Feeds, Paging
 from tercet.inference.graph.paged import LEAST_CONTEXT_TOKENS

@@ -7,7 +7,7 @@ GroupQueryAttention lacks: a prefix is stored once, sequences that share it read
 query heads of a group share one pass over their keys.
 
 A lane is one batch of equal shape. There are two, so that a long prompt chunk and many single
-tokens can share a step without padding each other. `lanes.py` fills the inputs.
+tokens can share a step without padding each other. `cpu/feeds.py` fills the inputs.
 """
 
 from dataclasses import dataclass
@@ -22,16 +22,23 @@ BLOCK_TOKENS = 8
 
 
 def windows(architecture: Architecture) -> set[int | None]:
-    """Each lane takes one mask for each of these."""
+    """Each lane takes block tables and a mask for each of these."""
     return {layer.window_tokens for layer in architecture.layers}
+
+
+@dataclass(frozen=True)
+class _Reach:
+    """What a lane's layers with one window attend to."""
+
+    keys: Value
+    values: Value
+    mask: Value
 
 
 @dataclass(frozen=True)
 class _Lane:
     queries: Value
-    keys: Value
-    values: Value
-    masks: dict[int | None, Value]
+    reaches: dict[int | None, _Reach]
 
 
 class GatheredAttention:
@@ -75,24 +82,24 @@ class GatheredAttention:
 
     def _declare_lane(self, lane: int) -> _Lane:
         graph = self._graph
-        queries, keys, values = (
-            graph.input(f"{name}_{lane}", np.int64, [None] * 3)
-            for name in ("queries", "keys", "values")
-        )
-        masks = {
-            window: graph.input(f"mask_{lane}_{window}", np.float32, [None, 1, None, None])
+        reaches = {
+            window: _Reach(
+                graph.input(f"keys_{lane}_{window}", np.int64, [None] * 3),
+                graph.input(f"values_{lane}_{window}", np.int64, [None] * 3),
+                graph.input(f"mask_{lane}_{window}", np.float32, [None, 1, None, None]),
+            )
             for window in windows(self._architecture)
         }
-        return _Lane(queries, keys, values, masks)
+        return _Lane(graph.input(f"queries_{lane}", np.int64, [None] * 3), reaches)
 
     def _run(self, lane: _Lane, queries: Value, pool: Value, window: int | None) -> Value:
-        graph, model = self._graph, self._architecture
+        graph, model, reach = self._graph, self._architecture, lane.reaches[window]
         keys, values = (
             graph.reshape(graph.op("Gather", pool, table), 0, 0, -1, model.head_size)
-            for table in (lane.keys, lane.values)
+            for table in (reach.keys, reach.values)
         )
         rows = graph.op("Gather", queries, lane.queries)
-        result = self.weigh(rows, keys, values, lane.masks[window])
+        result = self.weigh(rows, keys, values, reach.mask)
         return graph.reshape(result, -1, model.head_size)
 
     def _place(self, x: Value, heads: int, norm: Norm | None, rotary: Rotary | None) -> Value:
