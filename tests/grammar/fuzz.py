@@ -21,6 +21,7 @@ KEYS = ["a", "b", "ab", "é"]
 NUMBERS = [-12, -1, -0.35, -0.3, 0, 0.05, 0.5, 1, 2, 2.5, 3, 6, 9.99, 10, 105]
 SCALARS = [None, True, False, "", "a", "b", "ab", "ba", "abc", "é", *NUMBERS]
 PATTERNS = ["a", "^a", "b$", "^a*$", "^(a|b)c?$", "^a|b$", "(^a$)|(^é)", "^.{2}$", "[^a]"]
+LOOKS_AHEAD = ["^(?!a)[abc]+$", "^(?=.*b).{2,}", "^(?=a)(?!ab$)[abcé]*$"]
 TYPES = ["object", "array", "string", "number", "integer", "boolean", "null"]
 JUNK = [
     None,
@@ -78,7 +79,7 @@ def random_schema(rng, depth=3, *, nested=False):
     makers = {
         "enum": lambda: [random_value(rng, rng.randrange(2)) for _ in range(rng.randint(1, 5))],
         "const": lambda: random_value(rng, 1),
-        "pattern": lambda: rng.choice(PATTERNS),
+        "pattern": lambda: rng.choice(PATTERNS + LOOKS_AHEAD),
         "multipleOf": lambda: rng.choice([0.01, 0.05, 0.1, 0.5, 1, 2, 3, 10]),
         "required": lambda: some(KEYS),
         "uniqueItems": lambda: rng.random() < 0.5,

@@ -6,8 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from tercet.constraints import engine
+from tercet.constraints import engine, limits
+from tercet.constraints.cost import may_be_slow
 from tercet.constraints.kinds import Choices, Gbnf, JsonSchema, Lark, Regex
+from tercet.constraints.lowering import to_lark
+from tercet.constraints.schema.formats import FORMATS
 from tercet.errors import InvalidInputError
 from tests.grammar.helpers import real_writer, tiny_writer
 from tests.processes import DEFAULT_MODEL
@@ -83,8 +86,11 @@ def doubling(levels):
         Choices(("a",) * 1_000_001),
         Lark("/" * 2_000_001),
         Gbnf("#" * 100_001),
+        Regex("(a{1000}){1000}{1000}"),
+        Lark("start: T\nT: " + '"a"? ' * 20_000),
+        Lark("start: %json " + json.dumps({"anyOf": [{}] * 50_001})),
     ],
-    ids=["size", "depth", "rewriting", "patterns", "regex", "choices", "lark", "gbnf"],
+    ids=lambda constraint: f"{type(constraint).__name__} {repr(constraint)[-20:]}",
 )
 def test_constraint_over_a_limit_is_refused_with_the_limit_and_the_value(constraint):
     with pytest.raises(InvalidInputError) as caught:
@@ -92,8 +98,31 @@ def test_constraint_over_a_limit_is_refused_with_the_limit_and_the_value(constra
     assert int(caught.value.metadata["value"]) > int(caught.value.metadata["limit"])
 
 
+@pytest.mark.parametrize(
+    ("constraint", "slow"),
+    [
+        (Regex("a" + "{8}" * 10), True),
+        (Lark("".join(f"T{n}: T{n + 1} T{n + 1}\n" for n in range(15)) + 'T15: "a"?'), True),
+        (Lark('start: A\nA: B{200}\nB: "b"~200'), True),
+        (Lark("".join(f"T{n}: /{'a?' * 3000}/\n" for n in range(50))), True),
+        (Regex(r"\d{4}-\d{12}-\d{12}-\d{12} (.{0,100000})"), False),
+        (JsonSchema(json.dumps({"prefixItems": [{"format": name} for name in FORMATS]})), False),
+    ],
+    ids=["small counts", "doubling", "counts apart", "many long", "side by side", "formats"],
+)
+def test_only_a_grammar_that_is_long_when_written_out_gets_a_trial(constraint, slow):
+    assert may_be_slow(to_lark(constraint)) == slow
+
+
+def test_long_grammar_that_compiles_quickly_passes_its_trial():
+    constraint = Choices(tuple(f"item {n}" for n in range(3000)))
+    assert may_be_slow(to_lark(constraint))
+    assert tiny_writer().accepts(constraint, "item 2999")
+
+
 @pytest.mark.parametrize("name", ["r", "T"], ids=["rules", "terminals"])
-def test_longest_chain_of_definitions_does_not_overflow_the_stack(name):
+def test_longest_chain_of_definitions_does_not_overflow_the_stack(name, monkeypatch):
+    monkeypatch.setattr(engine, "may_be_slow", lambda _: False)
     last = engine.MAX_GRAMMAR_LEVELS // 2 - 1
     links = [f'{name}{n}: ("b" {name}{n + 1})?' for n in range(last)]
     lark = "\n".join([f"start: {name}0", *links, f'{name}{last}: "a"'])
@@ -104,9 +133,9 @@ def test_longest_chain_of_definitions_does_not_overflow_the_stack(name):
 
 def test_grammar_that_grows_too_dear_raises_and_never_looks_finished():
     writer = tiny_writer()
-    branches = " | ".join(f'"b" "{n}"' for n in range(engine.MAX_ROW_ITEMS + 1))
+    branches = " | ".join(f'"b" "{n}"' for n in range(limits.MAX_ROW_ITEMS + 1))
     matcher = writer.compiler.compile(Lark(f"start: /[a-z]/ /[a-z]/ part\npart: {branches}"))
-    with pytest.raises(InvalidInputError, match="costs too much"):
+    with pytest.raises(InvalidInputError, match=r"at least [\d,]+ parser items .* limit is [\d,]+"):
         for token in writer.ids("aab"):
             matcher.advance(token)
     with pytest.raises(InvalidInputError):

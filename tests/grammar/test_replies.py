@@ -257,3 +257,34 @@ def test_only_the_values_of_a_call_are_left_to_sample():
             sampled.append(token)
         matcher.advance(token)
     assert [writer.text([token]) for token in sampled] == ["Paris", '",', "3", ",", " true"]
+
+
+@pytest.mark.parametrize(
+    ("format", "marker", "text"),
+    [
+        ("gemma4", '<|"|>', '<|tool_call>call:f{a:<|"|>ab<|"|>}<tool_call|>'),
+        ("glm47", "</arg_value>", "<tool_call>f<arg_key>a</arg_key><arg_value>ab</arg_value>"),
+    ],
+)
+@pytest.mark.parametrize(
+    ("schema", "forces"),
+    [
+        ({"pattern": "^ab(cd)?$", "maxLength": 3}, False),
+        ({"pattern": "^abc?$", "not": {"const": "abc"}}, False),
+        ({"pattern": "^abc?$", "allOf": [{"pattern": "^abd?$"}]}, False),
+        ({"pattern": "^(?!ab.)[a-z]*$"}, False),
+        ({"pattern": "^ab$", "type": ["string", "null"]}, True),
+    ],
+)
+def test_raw_string_that_cannot_go_on_is_closed_by_its_marker(format, marker, text, schema, forces):
+    writer = tiny_writer(marker)
+    tool = Tool("f", json.dumps({"properties": {"a": {"type": "string", **schema}}}))
+    request = GrammarRequest((tool,), Mode.REQUIRED)
+    grammar = build_grammar(request, named(format), writer.vocabulary)
+    matcher, forced = writer.compiler.compile(grammar.constraint), []
+    for token in writer.ids(text):
+        matcher.likely_token()
+        forced += matcher.forced_tokens()
+        assert matcher.allows(token)
+        matcher.advance(token)
+    assert bool(forced) == forces

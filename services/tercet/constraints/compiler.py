@@ -7,7 +7,6 @@ from cachetools import LRUCache, cached
 from llguidance import LLTokenizer, TokenizerWrapper
 
 from tercet.constraints import engine
-from tercet.constraints.hints import Hints
 from tercet.constraints.kinds import Constraint
 from tercet.constraints.lowering import to_lark
 from tercet.constraints.matcher import Matcher
@@ -50,7 +49,7 @@ class GrammarCompiler:
     def _compile(self, constraint: Constraint) -> tuple[Matcher, int]:
         lark = to_lark(constraint)
         inner = engine.start(self._tokenizer, lark)
-        matcher = Matcher(inner, self._tokenizer, self._width, Hints(lark))
+        matcher = Matcher(inner, self._tokenizer, self._width, lark)
         # The first mask is often the dearest, and this keeps it off the engine's step loop.
         matcher.bitmask()
         return matcher, _BYTES_FOR_A_GRAMMAR + _BYTES_FOR_A_CHARACTER * len(lark)

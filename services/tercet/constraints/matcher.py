@@ -7,8 +7,9 @@ import numpy as np
 from llguidance import LLMatcher, LLTokenizer
 from numpy.typing import NDArray
 
-from tercet.constraints.engine import explain
 from tercet.constraints.hints import Hints
+from tercet.constraints.limits import explain
+from tercet.constraints.rules import NO_FORCING
 from tercet.errors import InvalidInputError
 
 # A grammar that allows more tokens than this is in free text, where no hint is a fair guess.
@@ -28,12 +29,13 @@ class Matcher:
         ...     matcher.advance(matcher.allowed_tokens()[0])
     """
 
-    def __init__(self, inner: LLMatcher, tokenizer: LLTokenizer, width: int, hints: Hints) -> None:
+    def __init__(self, inner: LLMatcher, tokenizer: LLTokenizer, width: int, lark: str) -> None:
         self._inner = inner
         self._tokenizer = tokenizer
         self._width = width
-        self._hints = hints
-        self._likely = hints.opening
+        self._may_force = NO_FORCING not in lark
+        self._hints = Hints(lark)
+        self._likely = self._hints.opening
         self._recent = b""
         self._bits: bytes | None = None
 
@@ -102,7 +104,7 @@ class Matcher:
         """
         if self.finished:
             return None
-        pending = self._inner.compute_ff_bytes()
+        pending = self._inner.compute_ff_bytes() if self._may_force else b""
         written = self._recent + pending
         if self._likely and (not written or self._is_at_a_choice()):
             for hint in self._likely:

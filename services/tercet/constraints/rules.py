@@ -9,6 +9,7 @@ from llguidance import regex_to_lark
 from tercet.errors import InvalidInputError
 
 ANY_TEXT = "/(?s:.*)/"
+NO_FORCING = '%llguidance {"no_forcing": true}'
 
 
 class Rules:
@@ -16,10 +17,14 @@ class Rules:
 
     A definition is named by a hash of its content. Equal ones therefore merge, and grammars that
     were written apart, such as one for each tool, join without a clash.
+
+    Attributes:
+        may_force: Whether llguidance may look ahead for forced text.
     """
 
     def __init__(self) -> None:
         self._bodies: dict[str, str] = {}
+        self.may_force = True
 
     def rule(self, body: str, *options: str) -> str:
         """Define a rule, with options such as "lazy", and return its name."""
@@ -46,6 +51,7 @@ class Rules:
     def include(self, other: "Rules") -> None:
         """Add every definition of `other`."""
         self._bodies.update(other._bodies)
+        self.may_force &= other.may_force
 
     @property
     def size(self) -> int:
@@ -56,6 +62,7 @@ class Rules:
         """The whole grammar, for the language of the expression `start`."""
         # With this option `%json` blocks share the grammar's lexer, so they can be alternatives.
         lines = ['%llguidance {"ignore_once": true}', f"start: {start}"]
+        lines += [] if self.may_force else [NO_FORCING]
         return "\n".join(lines + [f"{name}: {body}" for name, body in self._bodies.items()])
 
 

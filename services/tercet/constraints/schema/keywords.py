@@ -3,10 +3,11 @@
 import math
 from collections.abc import Callable
 from fractions import Fraction
-from typing import Any
+from typing import Any, TypeVar
 
 from tercet.constraints.schema.document import Document, UnenforceableError
-from tercet.constraints.schema.patterns import FORMATS, matches, whole_match
+from tercet.constraints.schema.formats import FORMATS
+from tercet.constraints.schema.patterns import conditions, matches, whole_match
 from tercet.constraints.schema.shapes import (
     ANY,
     BOOLEANS,
@@ -34,6 +35,7 @@ _STEPS_FOR_A_PATTERN = 60
 _LONGEST_HOSTNAME = 253
 
 Check = Callable[[Any], bool]
+_Read = TypeVar("_Read")
 
 
 def _is_schema(value: Any) -> bool:
@@ -158,13 +160,12 @@ class Keywords:
 
     def _text(self) -> Text:
         shortest, longest = self._range("minLength", "maxLength")
-        patterns: list[str] = []
-        if "pattern" in self.values:
-            patterns += filter(None, [self._regex("pattern", self.values["pattern"])])
+        pattern = self.values.get("pattern")
+        patterns, banned = (pattern and self._regex("pattern", pattern, conditions)) or ([], [])
         if (name := self.values.get("format")) in FORMATS:
             patterns.append(FORMATS[name])
             longest = min(longest, _LONGEST_HOSTNAME) if name == "hostname" else longest
-        return Text(shortest, longest, tuple(patterns), path=self._node.path)
+        return Text(shortest, longest, tuple(patterns), tuple(banned), path=self._node.path)
 
     def _array(self) -> Array:
         listed = isinstance(self.values.get("items"), list)  # How drafts before 2020 spell it.
@@ -176,7 +177,7 @@ class Keywords:
 
     def _object(self) -> Object:
         written = self.values.get("patternProperties", {})
-        regexes = {pattern: self._regex("patternProperties", pattern) for pattern in written}
+        regexes = {each: self._regex("patternProperties", each, whole_match) for each in written}
         patterns = tuple(
             (regex, self._child("patternProperties", pattern))
             for pattern, regex in regexes.items()
@@ -209,10 +210,10 @@ class Keywords:
     def _child(self, keyword: str, *keys: str | int) -> Schema:
         return self._document.child(self._node, keyword, *keys) if keyword in self.values else ANY
 
-    def _regex(self, keyword: str, pattern: str) -> str | None:
+    def _regex(self, keyword: str, pattern: str, read: Callable[[str], _Read]) -> _Read | None:
         self._document.spend(_STEPS_FOR_A_PATTERN + len(pattern))
         try:
-            return f"(?:{whole_match(pattern)})"
+            return read(pattern)
         except InvalidInputError:
             why = "it is malformed, too large, or uses look-around, \\b or a back-reference"
             self._leave_out(keyword, why)

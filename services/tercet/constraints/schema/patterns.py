@@ -1,21 +1,34 @@
-"""A schema's `pattern` and `format`, as regular expressions that match a whole string."""
+"""A schema's `pattern`, as regular expressions that match a whole string."""
 
 import re
 from functools import lru_cache
+from itertools import takewhile
 
 from llguidance import LLMatcher
 
 from tercet.constraints import engine
 from tercet.constraints.rules import lark_regex
+from tercet.errors import InvalidInputError
 
 _ANYTHING = "(?s:.*)"
+_NEEDS_AN_ESCAPE = rf'{_ANYTHING}["\\\x00-\x1F]{_ANYTHING}'
 _CLASS_PART = r"\\.|[^\]\\]"
 # `\d` within a class has become a class within a class.
 _ATOM = re.compile(
-    rf"\\.|\[\^?\]?(?:\[\^?0-9(?:a-zA-Z_)?\]|{_CLASS_PART})*+\]?|\((?:\?:|\?P?<\w+>)?|.", re.DOTALL
+    rf"\\.|\[\^?\]?(?:\[\^?0-9(?:a-zA-Z_)?\]|{_CLASS_PART})*+\]?|\((?:\?[:=!]|\?P?<\w+>)?|.",
+    re.DOTALL,
 )
 _QUANTIFIERS = ("*", "+", "?", "{")
 _DEEPEST_ANCHOR = 16
+_SPELLING = re.compile(
+    r"(?P<anything>\[\^\](?![^\[]*\]))"
+    rf"|(?P<set>\[\^?\]?(?:\[:\w+:\]|{_CLASS_PART})*+\]?)"
+    r"|\\[pPux]\{\w[\w=]*\}|\\.|\{(?![\d, ]+\})",
+    re.DOTALL,
+)
+_SIGN_IN_SET = re.compile(r"\\.|\[:\w+:\]|[\[&~]", re.DOTALL)
+# Each is a plain character in JavaScript, and an operator to the grammar engine.
+_PLAIN = {r"\<": "<", r"\>": ">", "{": r"\{", "[": r"\[", "&": r"\&", "~": r"\~"}
 
 
 def whole_match(pattern: str) -> str:
@@ -24,10 +37,33 @@ def whole_match(pattern: str) -> str:
     Raises:
         InvalidInputError: The grammar engine cannot use it.
     """
-    atoms = _ATOM.findall(lark_regex(pattern))
-    regex = "".join(_pad(_pad(atoms, "^"), "$")) or "(?:)"
-    _compiled(regex)
-    return regex
+    return _whole(_atoms(pattern))
+
+
+def conditions(pattern: str) -> tuple[list[str], list[str]]:
+    """The regexes that must match all of a string for `pattern` to hold, and those that must not.
+
+    A look-ahead at the very start is one more condition on the whole string.
+
+    Raises:
+        InvalidInputError: The grammar engine cannot use it.
+    """
+    atoms = _atoms(pattern)
+    units = _units(atoms)
+    if units[:1] != [["^"]] or ["|"] in units:
+        return [_whole(atoms)], []
+    found: dict[str, list[str]] = {"(?=": [], "(?!": []}
+    looks = list(takewhile(lambda unit: unit[0] in found and unit[-1] == ")", units[1:]))
+    for opener, *inside, _ in looks:
+        branches = (each[each[:1] == ["^"] :] for each in _alternatives(inside))
+        anchored = [atom for branch in branches for atom in ("|", "^", *branch)]
+        found[opener].append(_whole(anchored[1:]))
+    rest = atoms[1 + sum(map(len, looks)) :]
+    main, banned = _whole(["^", *rest]), found["(?!"]
+    # A string under a ban is written with no escapes, which must not cost it any character.
+    if banned and not matches_nothing(f"/{main}/ & /{_NEEDS_AN_ESCAPE}/"):
+        raise InvalidInputError("A negative look-ahead guards text that may need escapes.")
+    return [main, *found["(?="]], banned
 
 
 def matches(regex: str, text: str) -> bool:
@@ -47,6 +83,24 @@ def matches_nothing(terminal: str) -> bool:
 @lru_cache(maxsize=256)
 def _compiled(regex: str) -> LLMatcher:
     return engine.start_on_bytes(f"start: /{regex}/")
+
+
+def _atoms(pattern: str) -> list[str]:
+    return _ATOM.findall(lark_regex(_SPELLING.sub(_respell, pattern)))
+
+
+def _respell(found: re.Match[str]) -> str:
+    if found["anything"]:
+        return r"[\s\S]"
+    if found["set"]:
+        return f"[{_SIGN_IN_SET.sub(lambda sign: _PLAIN.get(sign[0], sign[0]), found[0][1:])}"
+    return _PLAIN.get(found[0], found[0])
+
+
+def _whole(atoms: list[str]) -> str:
+    regex = "".join(_pad(_pad(atoms, "^"), "$")) or "(?:)"
+    _compiled(regex)
+    return f"(?:{regex})"
 
 
 def _pad(atoms: list[str], anchor: str, depth: int = 0) -> list[str]:
@@ -87,53 +141,3 @@ def _alternatives(atoms: list[str]) -> list[list[str]]:
         else:
             branches[-1] += unit
     return branches
-
-
-def _ipv6() -> str:
-    group = "[0-9a-fA-F]{1,4}"
-    forms = [f"(?:{group}:){{7}}{group}", f"(?:{group}:){{6}}{_IPV4}"]
-    for count in range(8):
-        head = ":".join([group] * count) + "::"
-        forms.append(f"{head}(?:(?:{group}:){{0,{6 - count}}}{group})?" if count < 7 else head)
-        if count < 6:
-            forms.append(f"{head}(?:{group}:){{0,{5 - count}}}{_IPV4}")
-    return "|".join(forms)
-
-
-_YEAR = "(?:[1-9][0-9]{3}|0[1-9][0-9]{2}|00[1-9][0-9]|000[1-9])"
-_FOURTH = "(?:0[48]|[2468][048]|[13579][26])"
-_DATE = (
-    f"(?:{_YEAR}-(?:(?:0[1-9]|1[0-2])-(?:0[1-9]|1[0-9]|2[0-8])"
-    "|(?:0[13-9]|1[0-2])-(?:29|30)|(?:0[13578]|1[02])-31)"
-    f"|(?:[0-9]{{2}}{_FOURTH}|{_FOURTH}00)-02-29)"
-)
-_CLOCK = "(?:[01][0-9]|2[0-3]):[0-5][0-9]"
-_TIME = rf"{_CLOCK}:[0-5][0-9](?:\.[0-9]{{1,9}})?(?:Z|[+-]{_CLOCK})"
-_SPAN = "T(?:#H(?:#M(?:#S)?)?|#M(?:#S)?|#S)"
-_DURATION = f"P(?:(?:#Y(?:#M(?:#D)?)?|#M(?:#D)?|#D)(?:{_SPAN})?|{_SPAN}|#W)"
-_OCTET = "(?:25[0-5]|2[0-4][0-9]|1[0-9]{2}|[1-9]?[0-9])"
-_IPV4 = rf"(?:{_OCTET}\.){{3}}{_OCTET}"
-_LABEL = "[a-zA-Z0-9](?:[a-zA-Z0-9-]{0,61}[a-zA-Z0-9])?"
-_WORD = r"[a-zA-Z0-9!#$%&'*+\/=?^_`{|}~-]+"
-_NAME_PART = "(?:[a-zA-Z0-9._~!$&'()*+,;=-]|%[0-9a-fA-F]{2})"
-_PATH_PART = f"(?:{_NAME_PART}|[:@])"
-_AUTHORITY = rf"(?:(?:{_NAME_PART}|:)*@)?(?:{_NAME_PART}*|\[(?:{_ipv6()})\])(?::[0-9]*)?"
-_SEGMENTS = rf"(?:\/{_PATH_PART}*)*"
-_QUERY = rf"(?:{_PATH_PART}|[\/?])*"
-_ROOTED = rf"\/\/{_AUTHORITY}{_SEGMENTS}|\/(?:{_PATH_PART}+{_SEGMENTS})?"
-_URI_END = rf"(?:\?{_QUERY})?(?:#{_QUERY})?"
-_URI = f"[a-zA-Z][a-zA-Z0-9+.-]*:(?:{_ROOTED}|{_PATH_PART}+{_SEGMENTS})?{_URI_END}"
-
-FORMATS = {
-    "date": _DATE,
-    "time": _TIME,
-    "date-time": f"{_DATE}T{_TIME}",
-    "duration": _DURATION.replace("#", "[0-9]{1,9}"),
-    "email": rf"{_WORD}(?:\.{_WORD})*@{_LABEL}(?:\.{_LABEL})+",
-    "hostname": rf"{_LABEL}(?:\.{_LABEL})*",
-    "ipv4": _IPV4,
-    "ipv6": _ipv6(),
-    "uuid": "[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}",
-    "uri": _URI,
-    "uri-reference": f"{_URI}|(?:{_ROOTED}|(?:{_NAME_PART}|@)+{_SEGMENTS})?{_URI_END}",
-}

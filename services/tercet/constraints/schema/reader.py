@@ -117,6 +117,9 @@ class Reader:
                     return self._intersect(shapes, combined)
                 return self._intersect(combined, shapes)
             case "oneOf":
+                # Pydantic leaves a tag that has a default out of `required`, yet needs it.
+                if isinstance(tag := _discriminator(node), str):
+                    shapes = self._intersect(shapes, [Object(required=(tag,)), *_NOT_OBJECTS])
                 return self._exactly_one(shapes, self._children(node, keyword), place)
             case "not":
                 return self._subtract(shapes, Negation(self.document.child(node, keyword), place))
@@ -263,6 +266,12 @@ def needed_parts(shape: Shape) -> list[Schema]:
     if isinstance(shape, Array):
         return [shape.item(index) for index in range(min(shape.fewest, len(shape.prefix) + 1))]
     return []
+
+
+def _discriminator(node: Node) -> object:
+    """The key that OpenAPI's `discriminator` names, if there is one."""
+    discriminator = node.raw.get("discriminator")
+    return discriminator.get("propertyName") if isinstance(discriminator, dict) else None
 
 
 def _place_of(schema: Schema) -> Place:

@@ -1,10 +1,13 @@
 """The spellings of values in formats whose arguments look like a programming language's."""
 
+import math
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tercet.constraints.rules import Rules, either, lacking, literal
 from tercet.constraints.schema.notation import Notation, bare_text, counted, quote
+from tercet.constraints.schema.patterns import matches_nothing
 from tercet.constraints.schema.shapes import Text
 from tercet.errors import InvalidInputError
 from tercet.parser.description import Literal
@@ -27,6 +30,20 @@ def bare_name(key: str, body: Literal) -> str:
     if body.quote or not key:
         raise unspellable(key)
     return quote(key)
+
+
+def may_end_unseen(shape: Text, factors: Sequence[str] = ()) -> bool:
+    """Whether a pattern might go on where the rest of `shape`, or one of `factors`, forbids it.
+
+    The lexer then does not see that the string is over, and llguidance fails an assertion when it
+    forces the marker token that follows. Such a grammar has to do without forcing.
+    """
+    if shape.banned or not shape.patterns:
+        return bool(shape.banned)
+    pattern, *others = shape.patterns
+    if others or shape.excluded or shape.longest < math.inf:
+        return True
+    return not all(matches_nothing(f"/{pattern}/ & ~({factor})") for factor in factors)
 
 
 def unspellable(key: str) -> InvalidInputError:
@@ -79,6 +96,8 @@ class _Delimited(_Literal):
         return self._delimited(rules, either(map(literal, values)))
 
     def text(self, rules: Rules, shape: Text) -> str:
+        if not leading_text(self.markup.parts(self.body.quote))[0] and may_end_unseen(shape):
+            rules.may_force = False
         return self._delimited(rules, bare_text(shape))
 
     def key(self, name: str) -> str:

@@ -10,7 +10,7 @@ from tercet.constraints.schema.shapes import Array, Constant, Number, Object, Sc
 from tercet.constraints.schema.writer import SchemaWriter
 from tercet.parser.description import Tagged
 from tercet.parser.grammar.markup import Markup, leading_text, spell
-from tercet.parser.grammar.notations import bare_key, unspellable
+from tercet.parser.grammar.notations import bare_key, may_end_unseen, unspellable
 
 _TAG_KEY = re.compile(r'[^\n<>"]{1,256}')
 # Raw text that the parser would read as a value of another type, where the schema allows one.
@@ -91,6 +91,8 @@ class TaggedArguments:
         factors = [f"~{_LOOKS_LIKE[kind]}" for kind in sorted(rivals)]
         if tags := [tag for tag in (closer.strip(), self._nested_opener()) if tag]:
             factors.append(lacking(tags))
+        if not closer and any(may_end_unseen(s, factors) for s in shapes if isinstance(s, Text)):
+            self._rules.may_force = False
         return [
             f"({' & '.join([bare_text(s), *factors])})" if isinstance(s, Text) else literal(s.value)
             for s in shapes
