@@ -13,7 +13,7 @@ from threading import Thread
 
 from tercet.errors import InvalidInputError, check_limit
 
-MAX_COMPILE_MILLISECONDS = 600
+MAX_COMPILE_MILLISECONDS = 500
 """Of CPU time, so that a busy machine refuses no more than an idle one."""
 
 # Hundreds of tools make many short definitions, which take longer but only in proportion.
