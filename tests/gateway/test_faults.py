@@ -12,8 +12,7 @@ import psutil
 import pytest
 from aiohttp import test_utils
 
-from tercet.gateway import limits
-from tercet.gateway.http.respond import stream_events
+from tercet.gateway.http import respond
 from tercet.v1.chat_pb2 import StreamChatRequest
 from tests.gateway.support import (
     ALIAS,
@@ -99,7 +98,7 @@ def test_a_client_that_stops_reading_holds_its_reply_back_and_no_other(http, scr
 
 
 async def test_a_client_that_never_reads_again_is_hung_up_on(monkeypatch):
-    monkeypatch.setattr(limits, "STALLED_READER_SECONDS", 0.1)
+    monkeypatch.setattr(respond, "STALLED_READER_SECONDS", 0.1)
     released = asyncio.Event()
 
     async def endless():
@@ -110,7 +109,7 @@ async def test_a_client_that_never_reads_again_is_hung_up_on(monkeypatch):
             released.set()
 
     async def handle(request):
-        return await stream_events(request, endless())
+        return await respond.stream_events(request, endless())
 
     async with test_utils.RawTestServer(handle) as server:
         with unread_request(server.port, {}):

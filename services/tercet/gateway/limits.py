@@ -8,7 +8,6 @@ STOP_STRING_CHARACTERS = 256
 CHOICES = 128
 CHOICES_AT_ONCE = 16
 BODY_SECONDS = 60
-STALLED_READER_SECONDS = 120
 
 # These bound the work of reading an HTTP body. The services behind apply limits of their own.
 MESSAGES = 10_000

@@ -10,7 +10,7 @@ from aiohttp import web
 from pydantic_core import to_json
 
 from tercet import errors
-from tercet.gateway import limits
+from tercet.rpc.settings import STALLED_READER_SECONDS
 from tercet.rpc.status import RETRY_AFTER_SECONDS
 
 Json = dict[str, Any]
@@ -90,7 +90,7 @@ async def stream_events(
 async def _write(request: web.Request, response: web.StreamResponse, frame: bytes) -> None:
     """Hang up on a client that has stopped reading, or it would keep its place for ever."""
     try:
-        async with asyncio.timeout(limits.STALLED_READER_SECONDS):
+        async with asyncio.timeout(STALLED_READER_SECONDS):
             await response.write(frame)
     except TimeoutError:
         if request.transport:
