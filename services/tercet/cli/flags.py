@@ -47,7 +47,7 @@ def build(name: str, command: Command) -> TyperCommand:
 def parameters_of(command: Command) -> dict[str, Parameter]:
     """A command's arguments and flags by name, with each group spread out."""
     hints = get_type_hints(command, include_extras=True)
-    parameters = {}
+    parameters: dict[str, Parameter] = {}
     for name, parameter in signature(command).parameters.items():
         if _is_group(hints[name]):
             parameters |= {field.name: field for field in _fields_of(hints[name])}

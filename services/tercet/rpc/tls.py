@@ -39,7 +39,7 @@ def server_credentials(settings: ServerSettings) -> grpc.ServerCredentials | Non
     ssl_context(settings)  # gRPC would report bad files as a failure to bind.
     return grpc.ssl_server_credentials(
         [(_read(settings.tls_key), _read(settings.tls_cert))],
-        root_certificates=settings.tls_client_ca and _read(settings.tls_client_ca),
+        root_certificates=_read(settings.tls_client_ca) if settings.tls_client_ca else None,
         require_client_auth=settings.tls_client_ca is not None,
     )
 
