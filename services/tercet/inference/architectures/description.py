@@ -58,7 +58,7 @@ class Architecture:
 
 @dataclass(frozen=True)
 class BlockQuantised:
-    """A matrix that was already quantised, as `(codes - 2**(bits - 1)) * scales` in blocks of 32."""
+    """A matrix already quantised, as `(codes - 2**(bits - 1)) * scales` in blocks of 32."""
 
     bits: Literal[4, 8]
     codes: NDArray[np.uint8]  # [outputs, inputs], one code a byte

@@ -8,14 +8,15 @@ import numpy as np
 
 from tercet.errors import SetupError
 from tercet.inference.architectures.description import Checkpoint
-from tercet.inference.graph.convert import cached_graph
+from tercet.inference.graph.convert import builder_version, cached_graph
 from tercet.inference.graph.decoder import Decoder
 from tercet.inference.graph.gathered import GatheredAttention
 from tercet.inference.graph.linear import Blockwise, LinearScheme
 from tercet.inference.graph.rotated import RotatedInt8
-from tercet.inference.graph.writer import GraphWriter, temporary_graph
+from tercet.inference.graph.writer import GRAPH_FILE, GraphWriter, write_graph
 from tercet.inference.sessions import cpu_session
 from tercet.inference.settings import Precision
+from tercet.model.cache import cached_entry
 from tercet.model.source import ModelSource
 
 
@@ -61,6 +62,10 @@ def _int8_products_are_exact() -> bool:
         product = graph.op("MatMulInteger", graph.input("x", np.uint8, [2, size]), weight)
         graph.output("product", np.int32, product)
 
-    with temporary_graph(write) as path:
-        (result,) = cpu_session(path, 1).run(None, {"x": np.full((2, size), 255, np.uint8)})
+    # The graph is cached and the verdict is not, since a cache may move to another processor.
+    folder = cached_entry(
+        "probe", builder_version(), "int8 probe", partial(write_graph, write=write)
+    )
+    session = cpu_session(folder / GRAPH_FILE, threads=1)
+    (result,) = session.run(None, {"x": np.full((2, size), 255, np.uint8)})
     return bool((result == 255 * 127 * size).all())

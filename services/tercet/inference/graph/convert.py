@@ -8,14 +8,12 @@ from rich.console import Console
 from rich.progress import Progress
 
 from tercet.inference.architectures.description import Checkpoint
-from tercet.inference.graph.writer import GraphWriter
+from tercet.inference.graph.writer import GRAPH_FILE, GraphWriter, write_graph
 from tercet.model.cache import cached_entry
 from tercet.model.source import ModelSource
 
 GraphRecipe = Callable[[GraphWriter, Callable[[], object]], object]
 """Writes a graph, calling its second argument after each layer."""
-
-_GRAPH_FILE = "model.onnx"
 
 
 def cached_graph(
@@ -26,20 +24,15 @@ def cached_graph(
 
     def build(folder: Path) -> None:
         console = Console(stderr=True)
-        with (
-            (folder / "weights.bin").open("wb") as weights_file,
-            Progress(console=console, transient=True, disable=not console.is_terminal) as progress,
-        ):
+        with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
             task = progress.add_task("Converting", total=len(checkpoint.architecture.layers) + 1)
-            graph = GraphWriter(weights_file)
-            recipe(graph, lambda: progress.advance(task))
-            graph.save(folder / _GRAPH_FILE)
+            write_graph(folder, lambda graph: recipe(graph, lambda: progress.advance(task)))
 
-    key = repr((source.weights_fingerprint(), checkpoint.architecture, variant, _builder_version()))
-    return cached_entry("graph", key, label, build) / _GRAPH_FILE
+    key = repr((source.weights_fingerprint(), checkpoint.architecture, variant, builder_version()))
+    return cached_entry("graph", key, label, build) / GRAPH_FILE
 
 
-def _builder_version() -> str:
+def builder_version() -> str:
     """A hash of the code that decides a graph, so that no change to it can meet a stale one."""
     patterns = ("graph/*.py", "architectures/*.py", "*/convert.py")
     files = sorted({file for each in patterns for file in Path(__file__).parents[1].glob(each)})

@@ -1,19 +1,29 @@
 """Writes an ONNX graph node by node, with its weights going straight to disk."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO
 
+import lazy_loader
 import numpy as np
-import onnx_ir as ir
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-Value = ir.Value
+if TYPE_CHECKING:
+    import onnx_ir as ir
 
-# ONNX Runtime maps weights from the file, and not copies them, when they start on a page.
+    Value = ir.Value
+else:
+    # Importing it takes a second, and a model that is already converted never uses it.
+    ir, Value = lazy_loader.load("onnx_ir"), object
+
+GRAPH_FILE = "model.onnx"
+
+# ONNX Runtime maps weights, without copying them, when they start on a page.
 _PAGE_BYTES = 65536
 _INLINE_BYTES = 1024
 _OPSETS = {"": 24, "com.microsoft": 1}
@@ -95,15 +105,20 @@ class GraphWriter:
         return f"constant_{next(self._numbers)}"
 
 
+def write_graph(folder: Path, write: Callable[[GraphWriter], object]) -> None:
+    """Fill `folder` with GRAPH_FILE and its weights."""
+    with (folder / "weights.bin").open("wb") as weights_file:
+        write(graph := GraphWriter(weights_file))
+    graph.save(folder / GRAPH_FILE)
+
+
 @contextmanager
 def temporary_graph(write: Callable[[GraphWriter], object]) -> Iterator[Path]:
     """The file of a graph that is too small to be worth caching."""
     # Windows cannot delete weights that a session still has mapped.
     with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        with Path(folder, "weights.bin").open("wb") as weights_file:
-            write(graph := GraphWriter(weights_file))
-        graph.save(path := Path(folder, "graph.onnx"))
-        yield path
+        write_graph(Path(folder), write)
+        yield Path(folder, GRAPH_FILE)
 
 
 def _data_type(dtype: DTypeLike) -> ir.DataType:
