@@ -7,7 +7,7 @@ neighbours in the batch.
 """
 
 import math
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
@@ -19,10 +19,15 @@ from tercet.inference.graph.writer import GraphWriter, Value
 
 # Smaller blocks spread outliers too little, and larger ones cost more than they gain.
 _BLOCK = 64
+# An error in the queries and keys moves attention, and so does the most harm.
+_ATTENTION_BLOCK = 128
 
 
-class _AlreadyRotated(Linear):
-    """A layer whose input arrives rotated."""
+@dataclass(frozen=True)
+class _WithBlock(Linear):
+    """A layer with a block size of its own. 1 means that its input arrives rotated."""
+
+    block: int = 1
 
 
 class RotatedInt8(LinearScheme):
@@ -42,9 +47,9 @@ class RotatedInt8(LinearScheme):
         first = linears[0]
         if first.quantised:
             return Blockwise(8).project(graph, x, *linears)
-        inputs, block = first.weight.shape[1], 1
-        if not isinstance(first, _AlreadyRotated):
-            block = math.gcd(inputs, _BLOCK)
+        inputs = first.weight.shape[1]
+        block = math.gcd(inputs, first.block if isinstance(first, _WithBlock) else _BLOCK)
+        if block > 1:
             x = graph.op("MatMul", graph.reshape(x, -1, block), graph.constant(_hadamard(block)))
             x = graph.reshape(x, 1, -1, inputs)
         peak = graph.op("ReduceMax", graph.op("Abs", x), graph.constant([-1]))
@@ -76,8 +81,10 @@ def _rotate_values(layer: LayerWeights, architecture: Architecture) -> LayerWeig
     bias = None if qkv.bias is None else qkv.bias.copy()
     if bias is not None:
         bias[values] = _rotate(bias[values], block)
-    rotated = _AlreadyRotated(_rotate(output.weight.astype(np.float32), block), output.bias)
-    return replace(layer, qkv=Linear(weight, bias), attention_output=rotated)
+    rotated = _WithBlock(_rotate(output.weight.astype(np.float32), block), output.bias)
+    return replace(
+        layer, qkv=_WithBlock(weight, bias, block=_ATTENTION_BLOCK), attention_output=rotated
+    )
 
 
 def _balance_mlp(layer: LayerWeights) -> LayerWeights:
