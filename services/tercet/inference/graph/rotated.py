@@ -7,27 +7,23 @@ neighbours in the batch.
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tercet.inference.architectures.description import Architecture, Floats, LayerWeights, Linear
+from tercet.inference.graph.balance import balance
 from tercet.inference.graph.linear import Blockwise, LinearScheme, add_bias, slabs
 from tercet.inference.graph.writer import GraphWriter, Value
 
 # Smaller blocks spread outliers too little, and larger ones cost more than they gain.
 _BLOCK = 64
-# An error in the queries and keys moves attention, and so does the most harm.
-_ATTENTION_BLOCK = 128
 
 
-@dataclass(frozen=True)
-class _WithBlock(Linear):
-    """A layer with a block size of its own. 1 means that its input arrives rotated."""
-
-    block: int = 1
+class _AlreadyRotated(Linear):
+    """A layer whose input arrives rotated."""
 
 
 class RotatedInt8(LinearScheme):
@@ -37,19 +33,18 @@ class RotatedInt8(LinearScheme):
         return "int8, rotated"
 
     def prepare(self, layer: LayerWeights, architecture: Architecture) -> LayerWeights:
-        if not (layer.qkv.quantised or layer.attention_output.quantised):
-            layer = _rotate_values(layer, architecture)
-        if architecture.gated_mlp and not (layer.mlp_input.quantised or layer.mlp_output.quantised):
-            layer = _balance_mlp(layer)
-        return layer
+        layer = balance(layer, gated_mlp=architecture.gated_mlp)
+        if layer.qkv.quantised or layer.attention_output.quantised:
+            return layer
+        return _rotate_values(layer, architecture)
 
     def project(self, graph: GraphWriter, x: Value, *linears: Linear) -> list[Value]:
         first = linears[0]
         if first.quantised:
             return Blockwise(8).project(graph, x, *linears)
-        inputs = first.weight.shape[1]
-        block = math.gcd(inputs, first.block if isinstance(first, _WithBlock) else _BLOCK)
-        if block > 1:
+        inputs, block = first.weight.shape[1], 1
+        if not isinstance(first, _AlreadyRotated):
+            block = math.gcd(inputs, _BLOCK)
             x = graph.op("MatMul", graph.reshape(x, -1, block), graph.constant(_hadamard(block)))
             x = graph.reshape(x, 1, -1, inputs)
         peak = graph.op("ReduceMax", graph.op("Abs", x), graph.constant([-1]))
@@ -81,31 +76,8 @@ def _rotate_values(layer: LayerWeights, architecture: Architecture) -> LayerWeig
     bias = None if qkv.bias is None else qkv.bias.copy()
     if bias is not None:
         bias[values] = _rotate(bias[values], block)
-    rotated = _WithBlock(_rotate(output.weight.astype(np.float32), block), output.bias)
-    return replace(
-        layer, qkv=_WithBlock(weight, bias, block=_ATTENTION_BLOCK), attention_output=rotated
-    )
-
-
-def _balance_mlp(layer: LayerWeights) -> LayerWeights:
-    """Even out the hidden channels, which hold the worst outliers, against their output weights.
-
-    A channel's size is told from the norms of its gate and up rows, so no sample text is needed.
-    Dividing its up row and multiplying its output column by one factor changes no result.
-    """
-    inner, outer = (each.weight.astype(np.float32) for each in (layer.mlp_input, layer.mlp_output))
-    gate_norms, up_norms = np.split(np.linalg.norm(inner * layer.mlp_norm.weight, axis=1), 2)
-    sizes, reaches = gate_norms * up_norms, np.linalg.norm(outer, axis=0)
-    # The floors keep a channel that is all but dead from being blown up.
-    sizes, reaches = (np.maximum(each, 0.1 * each.mean() + 1e-12) for each in (sizes, reaches))
-    factors = np.sqrt(sizes / reaches)
-    divisors = np.concatenate([np.ones_like(factors), factors])
-    bias = layer.mlp_input.bias
-    return replace(
-        layer,
-        mlp_input=Linear(inner / divisors[:, None], None if bias is None else bias / divisors),
-        mlp_output=Linear(outer * factors, layer.mlp_output.bias),
-    )
+    rotated = _AlreadyRotated(_rotate(output.weight.astype(np.float32), block), output.bias)
+    return replace(layer, qkv=Linear(weight, bias), attention_output=rotated)
 
 
 def _quantise(linear: Linear, block: int) -> tuple[NDArray[np.int8], Floats]:
