@@ -1,5 +1,6 @@
 """`tercet serve` as an operator meets it."""
 
+import json
 import signal
 import socket
 import ssl
@@ -14,12 +15,23 @@ from tests.certificates import Authority
 from tests.probes import chat
 from tests.processes import SERVICES, free_port, is_serving, run_tercet, start_stack, wait_until
 
+# Plain text may bypass the parser, and a call cannot.
+ENDLESS_CALL = {
+    "type": "object",
+    "properties": {"text": {"type": "string", "minLength": 200_000}},
+    "required": ["text"],
+}
+
 
 def long_stream(channel, max_tokens):
-    """A stream that has begun."""
-    options = {"max_tokens": max_tokens, "ignore_eos": True}
+    """A stream that has begun, and that needs every service until it reaches its limit."""
     request = chat_pb2.StreamChatRequest(
-        request={"messages": [{"role": "ROLE_USER", "content": "Hi"}], "options": options}
+        request={
+            "messages": [{"role": "ROLE_USER", "content": "Hi"}],
+            "tools": [{"name": "write", "parameters_json": json.dumps(ENDLESS_CALL)}],
+            "tool_choice": {"name": "write"},
+            "options": {"max_tokens": max_tokens},
+        }
     )
     stream = chat_pb2_grpc.ChatServiceStub(channel).StreamChat(request, timeout=120)
     next(stream)
