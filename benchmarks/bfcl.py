@@ -50,7 +50,7 @@ def read_questions(folder, category):
 
 def call_with_grammar(stack, messages, tools):
     with Client(stack.address) as client:
-        return client.chat(messages, tools=tools, temperature=0, max_tokens=MAX_TOKENS).tool_calls
+        return client.chat(messages, tools=tools, temperature=0, max_tokens=MAX_TOKENS)
 
 
 def call_freely(stack, messages, tools):
@@ -71,8 +71,7 @@ def call_freely(stack, messages, tools):
     ids = [token for response in inference.Generate(request) for token in response.ids]
     (text,) = tokenizer.Decode(tokenizer_pb2.DecodeRequest(inputs=[{"ids": ids}])).texts
     context = {"tools": tools, "prompt_tail": prompt.prompt_tail}
-    parsed = parser.Parse(parser_pb2.ParseRequest(context=context, output={"text": text}))
-    return parsed.message.tool_calls
+    return parser.Parse(parser_pb2.ParseRequest(context=context, output={"text": text}))
 
 
 def agrees(given, wanted):
@@ -93,7 +92,10 @@ def agrees(given, wanted):
 
 def is_right(call, stack, question):
     messages, tools, wanted = question
-    made = [{each.name: json.loads(each.arguments_json)} for each in call(stack, messages, tools)]
+    reply = call(stack, messages, tools)
+    if not wanted and reply.invalid_calls:
+        return False  # A call to a tool that was not offered is still a call.
+    made = [{each.name: json.loads(each.arguments_json)} for each in reply.message.tool_calls]
     wanted = [{name: [arguments] for name, arguments in each.items()} for each in wanted]
     return len(made) == len(wanted) and any(agrees(list(o), wanted) for o in permutations(made))
 
