@@ -54,7 +54,7 @@ def ratio(workload, ours, theirs):
 def compare(servers, workload, clients, args):
     """Print a row for each server, and return each one's speed as a share of the baseline's."""
     names = [n for n in servers if n != "CLI" or (workload != "agent" and clients == 1)]
-    count = max(1, max(args.jobs, 2 * clients) // (4 if workload in LARGE else 1))
+    count = max(1, max(args.jobs, clients) // (4 if workload in LARGE else 1))
     rounds = {name: [] for name in names}
     for number in range(args.rounds):
         rng = random.Random(f"{args.seed} {workload} {clients} {number}")
@@ -85,7 +85,7 @@ def main():
     parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
     parser.add_argument("--interfaces", nargs="*", choices=["gRPC", "CLI"], default=["gRPC", "CLI"])
     parser.add_argument("--clients", nargs="+", type=int, default=[1, 8])
-    parser.add_argument("--jobs", type=int, default=4, help="in a round; at least two a client")
+    parser.add_argument("--jobs", type=int, default=4, help="in a round; at least one a client")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--seed", type=int, default=random.randrange(10**6))
     parser.add_argument("--chart", type=Path, help="where to write an SVG of the peers' speeds")
