@@ -24,6 +24,11 @@ def weight_count(model: Architecture) -> int:
     return layer_weight_count(model) + model.vocabulary_size * model.hidden_size
 
 
+def attention_products_per_key(model: Architecture) -> int:
+    """The multiplications that one token spends on one key and its value, over all layers."""
+    return 2 * len(model.layers) * model.query_heads * model.head_size
+
+
 def weight_bytes(model: Architecture, precision: str) -> int:
     """The layers and the head. The embedding table stays on disk."""
     head = model.vocabulary_size * model.hidden_size

@@ -74,7 +74,6 @@ class CpuRuntime:
         self._session = cpu_session(graph, threads)
         use_huge_pages()
         self._binding = self._session.io_binding()
-        self._binding.bind_output("logits")
         shape = (self.info.block_count * 2 * model.kv_heads, BLOCK_TOKENS, model.head_size)
         self._pools = [np.zeros(shape, np.float32) for _ in model.layers]
         for index, pool in enumerate(map(ort.OrtValue.ortvalue_from_numpy, self._pools)):
@@ -125,5 +124,5 @@ class CpuRuntime:
 def _step_costs(model: Architecture) -> StepCosts:
     """From profiles: a float32 product costs four int8 ones, and reading a byte about fifteen."""
     weights = memory.weight_count(model)
-    attending = 4 * 2 * len(model.layers) * model.query_heads * model.head_size
+    attending = 4 * memory.attention_products_per_key(model)
     return StepCosts(15, attending / weights, 15 * memory.kv_bytes_per_token(model) / weights)

@@ -99,7 +99,7 @@ class GpuRuntime:
 def _step_costs(provider: Provider, model: Architecture, plan: Plan) -> StepCosts:
     """From the sizes alone: a step reads every weight once, and each sequence's keys and values."""
     weights = memory.weight_count(model)
-    attending = 2 * len(model.layers) * model.query_heads * model.head_size
+    attending = memory.attention_products_per_key(model)
     per_byte = provider.tokens_per_weight_read / (2 * weights)
     return StepCosts(
         fixed=per_byte * memory.weight_bytes(model, plan.precision),
