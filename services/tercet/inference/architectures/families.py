@@ -54,8 +54,10 @@ class SmolLM3(Decoder):
     no_rope_layers: list[bool] | None = None
 
     def rope(self, layer: int) -> Rope | None:
-        listed = (self.no_rope_layers or [])[layer : layer + 1]
-        has_rope = listed[0] if listed else (layer + 1) % self.no_rope_layer_interval
+        if self.no_rope_layers and layer < len(self.no_rope_layers):
+            has_rope = self.no_rope_layers[layer]
+        else:
+            has_rope = (layer + 1) % self.no_rope_layer_interval != 0
         return super().rope(layer) if has_rope else None
 
     def slides_by_default(self, layer: int) -> bool:

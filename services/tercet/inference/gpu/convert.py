@@ -44,6 +44,11 @@ class Plan:
     def kv_type(self) -> np.dtype[Any]:
         return self.scheme.dtype if self.paging else FLOAT32
 
+    def weight_bytes(self, model: Architecture) -> int:
+        """The embedding table is on the device too."""
+        table = model.vocabulary_size * model.hidden_size * self.scheme.dtype.itemsize
+        return memory.weight_bytes(model, self.precision) + table
+
     def kv_bytes_per_token(self, model: Architecture) -> int:
         return memory.kv_bytes_per_token(model, self.kv_type.itemsize)
 

@@ -80,8 +80,7 @@ def fit_runtime(
     token_bytes = plan.kv_bytes_per_token(model)
     context = settings.context_tokens or min(model.context_tokens, _LEAST_CONTEXT_TOKENS)
     least = settings.kv_cache_bytes or (context + -context % plan.block_tokens) * token_bytes
-    table_bytes = model.vocabulary_size * model.hidden_size * plan.scheme.dtype.itemsize
-    weights = memory.weight_bytes(model, plan.precision) + table_bytes
+    weights = plan.weight_bytes(model)
     max_sequences = _LEAST_SEQUENCES
     if free is not None:
         _check_room(source, weights + least, free)

@@ -28,7 +28,7 @@ class ReadyMadeRuntime:
     def __init__(
         self, source: ModelSource, settings: RuntimeSettings, vocabulary_size: int
     ) -> None:
-        check_settings(source, settings)
+        _check_settings(source, settings)
         export = read_export(source)
         memory.kv_budget_bytes(source.name, export.weight_bytes, settings.kv_cache_bytes, least=0)
         self._graph = ExportedGraph(source.weight_files[0], export, settings.threads)
@@ -93,7 +93,7 @@ class ReadyMadeRuntime:
         return together + alone
 
 
-def check_settings(source: ModelSource, settings: RuntimeSettings) -> None:
+def _check_settings(source: ModelSource, settings: RuntimeSettings) -> None:
     """Refuse the flags that an exported graph cannot honour."""
     if settings.device not in ("auto", "cpu"):
         raise SetupError(
