@@ -1,7 +1,9 @@
 import errno
+import os
 import subprocess
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -91,3 +93,20 @@ def test_a_build_in_progress_is_not_removed():
 def test_other_files_in_the_folder_are_not_entries(cache):
     (cache / "photos" / ("a" * 24)).mkdir(parents=True)
     assert not list(list_entries())
+
+
+def test_an_entry_goes_once_another_has_its_label_and_it_is_a_week_unused():
+    def age(folder, days):
+        then = time.time() - days * 24 * 3600
+        for file in folder.iterdir():
+            os.utime(file, (then, then))
+
+    old, recent, reused = entry(key="old"), entry(key="recent"), entry(key="reused")
+    unrelated = cached_entry("graph", "unrelated", "another model", write_whole)
+    for folder in (reused, unrelated):
+        age(folder, 8)
+    entry(pytest.fail, key="reused")
+    age(old, 8)
+    age(recent, 6)
+    new = entry(key="new")
+    assert {each.path for each in list_entries()} == {recent, reused, unrelated, new}

@@ -49,6 +49,19 @@ def test_a_template_may_keep_a_queue_of_its_own():
 
 
 @pytest.mark.parametrize(
+    ("source", "text"),
+    [
+        ("{% set comma = joiner() %}{{ comma() }}a{{ comma() }}b", "a, b"),
+        ("{% set turn = cycler('a', 'b') %}{{ turn.next() }}{{ turn.next() }}", "ab"),
+        ("{{ '**%d**' | format(1700000000) }}", "**1700000000**"),
+        ("""{{ '{"at": 1700000000} %s' % 'a' }}""", '{"at": 1700000000} a'),
+    ],
+)
+def test_the_limits_leave_ordinary_jinja_alone(source, text):
+    assert render(source) == text
+
+
+@pytest.mark.parametrize(
     "source",
     [
         "{% for a in range(99999) %}{% for b in range(99999) %}{% endfor %}{% endfor %}",
@@ -73,6 +86,10 @@ def test_an_endless_template_is_stopped(source, monkeypatch):
         "{{ '%999999999999d' % 1 }}",
         "{{ '%*d' % (10**12, 1) }}",
         "{{ '{:999999999999}'.format(1) }}",
+        "{{ '%5.999999999999f' % 1 }}",
+        "{{ '%*d' | format(-10**12, 1) }}",
+        "{{ '{:5.999999999999f}'.format(1) }}",
+        "{{ '{:>{}}'.format(1, 10**12) }}",
         "{{ [1] | tojson(indent=10**12) }}",
         BIG + "{{ big.replace('x', big) }}",
         BIG + "{{ big | replace('', big) }}",

@@ -1,11 +1,15 @@
 """What is read from a model's folder, and how it is cached."""
 
 import json
+from functools import partial
 
 import pytest
 
-from tercet.errors import NotFoundError, SetupError
+from tercet.errors import InvalidInputError, NotFoundError, SetupError
+from tercet.model.files import read_json
+from tercet.model.locate import locate_model
 from tercet.model.tokenizers import conversion
+from tercet.model.tokenizers.find import find_tokenizer
 from tercet.tokenizer.core import Tokenizer
 from tests.tiny_tokenizer import EOS_ID
 from tests.tokenizer.support import sentencepiece_fields, tiny_model, write_gguf
@@ -103,3 +107,52 @@ def test_a_cache_that_cannot_be_written_stops_nothing(tmp_path, monkeypatch):
     model = tiny_model(tmp_path)
     monkeypatch.setenv("TERCET_CACHE_DIR", str(tmp_path / "config.json" / "cache"))
     assert Tokenizer(model).vocabulary.encode("ab") == [97, 98]
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("version https://git-lfs.github.com/spec/v1\noid sha256:0\n", "a Git LFS pointer"),
+        ("<!DOCTYPE html><html><body>Sign in</body></html>", "an HTML page"),
+    ],
+)
+def test_what_a_failed_download_left_is_not_taken_for_a_template(tmp_path, content, cause):
+    with pytest.raises(SetupError, match=f"chat_template.jinja is {cause}, not a chat template"):
+        Tokenizer(tiny_model(tmp_path, content))
+
+
+def test_templates_may_be_given_by_name_in_an_object(tmp_path):
+    named = {"default": "plain", "tool_use": "tools"}
+    assert Tokenizer(tiny_model(tmp_path, chat_template=named)).vocabulary.chat_templates == named
+
+
+@pytest.mark.parametrize(
+    "template",
+    [5, [{"name": "default", "template": 5}], "\ud800", "{{ " + "9" * 5000 + " }}"],
+    ids=["a number", "a named number", "half a pair", "a huge constant"],
+)
+def test_a_template_that_cannot_be_used_gets_a_clear_error(tmp_path, template):
+    with pytest.raises(SetupError, match=r"is not valid|cannot be compiled"):
+        Tokenizer(tiny_model(tmp_path, chat_template=template))
+
+
+def test_hidden_files_and_projectors_are_not_taken_for_models(tmp_path):
+    path = write_gguf(tmp_path / "model.gguf", sentencepiece_fields())
+    (tmp_path / "._model.gguf").write_bytes(b"\0\5\26\7")
+    (tmp_path / "MMPROJ-F16.gguf").write_bytes(b"GGUF")
+    assert find_tokenizer(str(tmp_path)).path == path
+
+
+@pytest.mark.parametrize("name", ["a" * 300, "/" + "a" * 300], ids=["a word", "a path"])
+def test_a_path_that_the_system_refuses_gets_its_reason(name):
+    for find in (find_tokenizer, partial(locate_model, weights=False)):
+        with pytest.raises(SetupError, match="File name too long"):
+            find(name)
+
+
+def test_a_json_file_over_the_limit_is_refused_with_both_numbers(tmp_path):
+    with (tmp_path / "config.json").open("wb") as file:
+        file.write(b"{")
+        file.truncate(100_000_001)
+    with pytest.raises(InvalidInputError, match="100,000,001, and the limit is 100,000,000"):
+        read_json(tmp_path / "config.json")

@@ -5,6 +5,7 @@ import hashlib
 import json
 import os
 import shutil
+import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -18,6 +19,13 @@ from tercet.model.files import typed_path
 
 _MANIFEST = "tercet-entry.json"
 _NAME_LENGTH = 24
+_ENTRY_NAME = "[0-9a-f]" * _NAME_LENGTH
+# Long enough that two versions of Tercet, or two models of one name, can share a cache.
+_SUPERSEDED_AFTER_SECONDS = 7 * 24 * 3600
+
+
+class CacheUnwritableError(SetupError):
+    """The cache's disk is full, or its folder cannot be written."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +49,7 @@ def cached_entry(kind: str, key: str, label: str, build: Callable[[Path], object
 
     Of several processes that want one entry, one builds and the others wait. `build` writes to a
     folder that is renamed afterwards, so its files must refer to each other by relative paths.
+    Other entries with this label are removed once they have gone unused for a week.
 
     Args:
         kind: What sort of entry this is, such as "graph" or "tokenizer".
@@ -49,6 +58,9 @@ def cached_entry(kind: str, key: str, label: str, build: Callable[[Path], object
         build: Writes the entry's files into the empty folder that it is given.
     """
     entry = cache_folder() / kind / hashlib.sha256(key.encode()).hexdigest()[:_NAME_LENGTH]
+    with suppress(OSError):  # The entry may be absent, or the cache read-only.
+        os.utime(entry / _MANIFEST)
+    _remove_superseded(entry, label)
     if _label_if_whole(entry) is not None:
         return entry
     try:
@@ -58,7 +70,7 @@ def cached_entry(kind: str, key: str, label: str, build: Callable[[Path], object
                 _build(entry, label, build)
     except OSError as error:
         full = error.errno in (errno.ENOSPC, errno.EDQUOT)
-        raise SetupError(
+        raise CacheUnwritableError(
             f"Cannot write {label} to the cache in {cache_folder()}: "
             f"{'the disk is full' if full else error}. "
             "Free some space (see `tercet cache list`) or set TERCET_CACHE_DIR to another folder.",
@@ -69,8 +81,7 @@ def cached_entry(kind: str, key: str, label: str, build: Callable[[Path], object
 
 def list_entries() -> Iterator[CacheEntry]:
     """Every entry, whole or not. Other files in the cache folder are not Tercet's to touch."""
-    name = "[0-9a-f]" * _NAME_LENGTH
-    for pattern in (f"*/{name}/", f"*/{name}.partial/"):
+    for pattern in (f"*/{_ENTRY_NAME}/", f"*/{_ENTRY_NAME}.partial/"):
         for path in sorted(cache_folder().glob(pattern)):
             if path.suffix or (path / _MANIFEST).exists():
                 label = None if path.suffix else _label_if_whole(path)
@@ -87,6 +98,18 @@ def remove_entry(entry: CacheEntry) -> bool:
     except OSError as error:
         raise SetupError(f"Cannot remove {entry.path}: {error.strerror}.") from error
     return True
+
+
+def _remove_superseded(entry: Path, label: str) -> None:
+    """An upgrade, or a change to a model's files, leaves an entry that no key will name again."""
+    unused_since = time.time() - _SUPERSEDED_AFTER_SECONDS
+    with suppress(OSError):
+        for manifest in list(entry.parent.glob(f"{_ENTRY_NAME}/{_MANIFEST}")):
+            other = manifest.parent
+            is_idle = other != entry and manifest.stat().st_mtime < unused_since
+            if is_idle and _label_if_whole(other) == label:
+                with _lock(other).acquire(blocking=False):
+                    shutil.rmtree(other)
 
 
 def _lock(entry: Path) -> FileLock:

@@ -8,7 +8,7 @@ from enum import Enum
 from pathlib import Path
 from typing import Any
 
-from tercet.errors import NotFoundError, SetupError
+from tercet.errors import NotFoundError, SetupError, check_limit
 
 _HEAD_BYTES = 512
 _MAX_JSON_BYTES = 100_000_000
@@ -58,25 +58,19 @@ def typed_path(text: str) -> Path:
     return Path(os.path.expanduser(text))  # noqa: PTH111
 
 
-def _read(path: Path, byte_count: int) -> bytes:
+def path_exists(path: Path) -> bool:
+    """Whether `path` exists. If there is no telling, as in a forbidden folder, say why."""
     try:
-        with path.open("rb") as file:
-            return file.read(byte_count)
-    except FileNotFoundError:
-        raise NotFoundError(f"{path} is missing.", reason="MODEL_FILE_MISSING") from None
+        return path.exists()
     except OSError as error:
         raise SetupError(f"Cannot read {path}: {error.strerror}.") from error
 
 
 def expect_kind(path: Path, *expected: FileKind) -> FileKind:
     """Return the kind of `path`, or say what it is instead of one of the `expected` kinds."""
-    head = _read(path, _HEAD_BYTES)
-    kinds = (kind for kind, signature in _SIGNATURES.items() if re.match(signature, head))
-    kind = next(kinds, FileKind.UNKNOWN)
+    kind = _kind_of(_read(path, _HEAD_BYTES))
     if kind not in expected:
-        wanted = " or ".join(each.value for each in expected)
-        message = f"{path} is {kind.value}, not {wanted}. {_REMEDIES.get(kind, '')}"
-        raise SetupError(message.strip(), reason="WRONG_FILE_KIND", kind=kind.name)
+        raise _wrong_kind(path, kind, " or ".join(each.value for each in expected))
     return kind
 
 
@@ -93,7 +87,19 @@ def expect_size(path: Path, needed_bytes: int) -> None:
 def read_json(path: Path) -> dict[str, Any]:
     """Read a file that holds one JSON object."""
     expect_kind(path, FileKind.JSON)
-    return _parse_object(path, _read(path, _MAX_JSON_BYTES))
+    return _read_object(path, 0, path.stat().st_size)
+
+
+def read_template_file(path: Path) -> str:
+    """Read a chat template. Any text is valid Jinja, so what a failed download left is named."""
+    try:
+        text = path.read_text("utf-8-sig")
+    except (OSError, ValueError) as error:
+        raise SetupError(f"Cannot read the chat template {path}: {error}.") from error
+    kind = _kind_of(text.encode())
+    if kind in (FileKind.LFS_POINTER, FileKind.HTML) and "{%" not in text:
+        raise _wrong_kind(path, kind, "a chat template")
+    return text
 
 
 def read_safetensors_header(path: Path) -> tuple[dict[str, Any], int]:
@@ -101,14 +107,35 @@ def read_safetensors_header(path: Path) -> tuple[dict[str, Any], int]:
     expect_kind(path, FileKind.SAFETENSORS)
     data_offset: int = 8 + struct.unpack("<Q", _read(path, 8))[0]
     expect_size(path, data_offset)
-    header = _parse_object(path, _read(path, min(data_offset, _MAX_JSON_BYTES))[8:])
+    header = _read_object(path, 8, data_offset)
     header.pop("__metadata__", None)
     return header, data_offset
 
 
-def _parse_object(path: Path, text: bytes) -> dict[str, Any]:
+def _read(path: Path, byte_count: int) -> bytes:
     try:
-        value = json.loads(text)
+        with path.open("rb") as file:
+            return file.read(byte_count)
+    except FileNotFoundError:
+        raise NotFoundError(f"{path} is missing.", reason="MODEL_FILE_MISSING") from None
+    except OSError as error:
+        raise SetupError(f"Cannot read {path}: {error.strerror}.") from error
+
+
+def _kind_of(head: bytes) -> FileKind:
+    kinds = (kind for kind, signature in _SIGNATURES.items() if re.match(signature, head))
+    return next(kinds, FileKind.UNKNOWN)
+
+
+def _wrong_kind(path: Path, kind: FileKind, wanted: str) -> SetupError:
+    message = f"{path} is {kind.value}, not {wanted}. {_REMEDIES.get(kind, '')}"
+    return SetupError(message.strip(), reason="WRONG_FILE_KIND", kind=kind.name)
+
+
+def _read_object(path: Path, start: int, end: int) -> dict[str, Any]:
+    check_limit(f"bytes of JSON in {path}", end - start, _MAX_JSON_BYTES)
+    try:
+        value = json.loads(_read(path, end)[start:])
     except (ValueError, RecursionError) as error:
         raise SetupError(f"{path} is truncated or holds invalid JSON: {error}.") from error
     if not isinstance(value, dict):

@@ -1,7 +1,8 @@
 """Reads a GGUF file's metadata and tensor table, without touching its weights.
 
 The file is memory-mapped and a value is decoded only when it is asked for, so opening a model of
-any size costs one pass over the lengths of its strings.
+any size costs one pass over the lengths of its strings. The gguf package's reader makes an array
+for every token, which takes seconds.
 """
 
 import hashlib

@@ -54,8 +54,8 @@ def find_layout(where: str, names: Collection[str]) -> Layout:
 
 def gguf_models(names: Collection[str]) -> list[str]:
     """The first part of each GGUF model in a listing, leaving out image projectors."""
-    files = [name for name in names if name.lower().endswith(".gguf") and "mmproj" not in name]
-    return sorted({gguf_parts(name)[0] for name in files})
+    files = [name for name in names if name.lower().endswith(".gguf")]
+    return sorted({gguf_parts(name)[0] for name in files if "mmproj" not in name.lower()})
 
 
 def gguf_parts(name: str) -> list[str]:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from tercet.errors import NotFoundError, SetupError
-from tercet.model.files import FileKind, expect_kind, typed_path
+from tercet.model.files import FileKind, expect_kind, path_exists, typed_path
 from tercet.model.layout import find_layout, gguf_parts, no_weights_error, weight_names
 from tercet.model.ollama import read_ollama_model
 from tercet.model.source import ModelSource, SourceKind
@@ -30,7 +30,7 @@ def locate_model(spec: str, *, weights: bool, revision: str | None = None) -> Mo
     spec = spec.strip()
     path = typed_path(spec)
     in_ollama = spec.lower().startswith("ollama:")
-    if in_ollama or (spec and path.exists()):
+    if in_ollama or (spec and path_exists(path)):
         if revision:
             raise SetupError(f"A revision applies only to a hub model, and {spec} is local.")
         source = read_ollama_model(spec) if in_ollama else _read_path(spec, path, weights)
@@ -67,7 +67,8 @@ def _read_path(name: str, path: Path, weights: bool) -> ModelSource:
 
 def _read_folder(name: str, folder: Path, weights: bool) -> ModelSource:
     files = [*folder.glob("*"), *folder.glob("onnx/*")]
-    names = [file.relative_to(folder).as_posix() for file in files]
+    # On a foreign disk, macOS puts a hidden ._NAME beside each file.
+    names = [file.relative_to(folder).as_posix() for file in files if file.name[0] != "."]
     kind, entry = find_layout(name, names)
     if entry and kind == "gguf":
         return _read_file(name, folder / entry, weights)

@@ -86,7 +86,7 @@ class _Sandbox(ImmutableSandboxedEnvironment):
             for each in limits.timed((*args, *kwargs.values())):
                 limits.sized(each)
         elif method := getattr(function, "__wrapped__", None):  # Jinja wraps str.format.
-            limits.check_product("format", method.__self__, *args, *kwargs.values())
+            limits.check_brace_format(method.__self__, *args, *kwargs.values())
         return super().call(context, function, *args, **kwargs)
 
     def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
@@ -135,7 +135,7 @@ _SANDBOX.filters.update(
 )
 _SANDBOX.filters.update(limits.FILTERS, tojson=_tojson, from_json=json.loads, fromjson=json.loads)
 _SANDBOX.globals = {
-    "range": _SANDBOX.globals["range"],
+    **{name: _SANDBOX.globals[name] for name in ("range", "cycler", "joiner")},
     "dict": lambda *args, **kwargs: limits.weighed(dict(*args, **kwargs)),
     "namespace": _namespace,
     "raise_exception": _raise_exception,

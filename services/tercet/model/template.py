@@ -41,8 +41,8 @@ class ChatTemplate:
         self.source = source
         self.named_tokens = dict(named_tokens or {})
         sources = list(dict.fromkeys([source, source_without_tools or source]))
-        self.fingerprint = hashlib.sha256("\0".join(sources).encode()).hexdigest()[:32]
         try:
+            self.fingerprint = hashlib.sha256("\0".join(sources).encode()).hexdigest()[:32]
             self._templates, self._trees = zip(*map(compile_template, sources), strict=True)
         except TemplateSyntaxError as error:
             raise SetupError(
@@ -50,6 +50,8 @@ class ChatTemplate:
             ) from error
         except (RecursionError, SyntaxError) as error:
             raise SetupError("The chat template is nested too deeply to compile.") from error
+        except ValueError as error:
+            raise SetupError(f"The chat template cannot be compiled: {error}.") from error
 
     @classmethod
     def of(cls, vocabulary: Vocabulary) -> "ChatTemplate | None":

@@ -27,7 +27,9 @@ MULTIPLYING_FILTERS = {
 }
 MULTIPLYING_METHODS = {"center", "ljust", "rjust", "zfill", "expandtabs", "replace", "join"}
 
-_FIELD_WIDTH = re.compile(r"(?:%(?:\(\w*\))?[-+ #.]*|\{[^{}:]*:[^{}\d]*)(\d{1,18})")
+# A field's width or precision: a number, or a sign that an argument gives it.
+_PERCENT_WIDTH = re.compile(r"%(?:\(\w*\))?[-+ #]*(\d+|\*)?(?:\.(\d+|\*))?")
+_BRACE_WIDTH = re.compile(r"\{[^{}:]*:[^{}\d]*(\d+|\{)(?:[^{}\d]*(\d+|\{))?")
 
 
 class _Clock:
@@ -95,8 +97,7 @@ def check_product(name: str, subject: Any, *arguments: Any) -> None:
     widths = [each for each in arguments if isinstance(each, int)]
     texts = [each for each in arguments if isinstance(each, str)]
     if name == "format":
-        stated = _FIELD_WIDTH.findall(str(subject))
-        check_size(sum(map(int, stated)) + (sum(widths) if re.search(r"\*|:\{", subject) else 0))
+        _check_widths(_PERCENT_WIDTH, str(subject), arguments)
     elif name == "replace" and len(texts) == 2:
         check_size(str(subject).count(texts[0]) * len(texts[1]))
     elif name == "join":
@@ -105,6 +106,19 @@ def check_product(name: str, subject: Any, *arguments: Any) -> None:
     else:
         repeats = sum(map(str(subject).count, "\n\t")) + 1
         check_size(repeats * max([0, *widths, *map(len, texts)]))
+
+
+def check_brace_format(subject: str, *arguments: Any) -> None:
+    """The same for `str.format`."""
+    _check_widths(_BRACE_WIDTH, subject, arguments)
+
+
+def _check_widths(field: re.Pattern[str], subject: str, arguments: Iterable[Any]) -> None:
+    widths = [width for found in field.findall(subject) for width in found if width]
+    size = sum(int(width[:18]) for width in widths if width.isdigit())
+    if not all(map(str.isdigit, widths)):
+        size += sum(abs(each) for each in arguments if isinstance(each, int))
+    check_size(size)
 
 
 def check_operation(operator: str, left: Any, right: Any) -> None:

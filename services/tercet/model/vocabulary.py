@@ -6,8 +6,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tercet.errors import SetupError
 from tercet.model.families import find_family
+from tercet.model.files import read_template_file
 from tercet.model.source import ModelSource
 from tercet.model.tokenizers.conversion import Conversion, blaming_file
 from tercet.model.tokenizers.files import TokenizerFiles
@@ -36,10 +36,7 @@ def load_vocabulary(
     files = tokenizer_files(source)
     if chat_template is None:
         return Vocabulary(files, files.chat_templates)
-    try:
-        return Vocabulary(files, {"default": chat_template.read_text("utf-8-sig")})
-    except (OSError, UnicodeDecodeError) as error:
-        raise SetupError(f"Cannot read the chat template {chat_template}: {error}.") from error
+    return Vocabulary(files, {"default": read_template_file(chat_template)})
 
 
 class Vocabulary:

@@ -4,7 +4,8 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from tercet.errors import InvalidInputError, SetupError
+from tercet.errors import InvalidInputError
+from tercet.model.files import read_template_file
 from tercet.model.locate import locate_model
 from tercet.model.source import ModelSource
 from tercet.model.template import ChatTemplate
@@ -75,10 +76,7 @@ def load_model(
 
 def read_template(path: Path) -> ChatTemplate:
     """A template that comes with no model."""
-    try:
-        return ChatTemplate(path.read_text("utf-8-sig"))
-    except (OSError, ValueError) as error:
-        raise SetupError(f"Cannot read the chat template {path}: {error}.") from error
+    return ChatTemplate(read_template_file(path))
 
 
 class Resolver:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from tercet.errors import NotFoundError
-from tercet.model.files import read_json
+from tercet.model.files import read_json, read_template_file
 from tercet.model.source import ModelSource
 from tercet.model.tokenizers.files import Spec, TokenizerFiles, added_token
 
@@ -77,12 +77,16 @@ def _configured_ids(source: ModelSource, key: str) -> list[int]:
 
 
 def _chat_templates(source: ModelSource, config: dict[str, Any]) -> dict[str, str]:
-    files = {file.stem: file for file in source.path.glob("additional_chat_templates/*.jinja")}
+    files = {file.stem: file for file in source.path.glob("additional_chat_templates/[!.]*.jinja")}
     if (default := source.path / "chat_template.jinja").is_file():
         files["default"] = default
     if files:
-        return {name: file.read_text("utf-8-sig") for name, file in files.items()}
-    inline = (source.settings("chat_template.json") | config).get("chat_template") or []
-    if isinstance(inline, str):
-        return {"default": inline}
-    return {entry["name"]: entry["template"] for entry in inline}
+        return {name: read_template_file(file) for name, file in files.items()}
+    templates = (source.settings("chat_template.json") | config).get("chat_template") or {}
+    if isinstance(templates, str):
+        templates = {"default": templates}
+    elif isinstance(templates, list):
+        templates = {entry["name"]: entry["template"] for entry in templates}
+    if not all(isinstance(template, str) for template in templates.values()):
+        raise ValueError("a chat template is not text")
+    return templates

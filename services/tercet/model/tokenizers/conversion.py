@@ -10,7 +10,7 @@ from importlib import resources
 from pathlib import Path
 
 from tercet.errors import SetupError
-from tercet.model.cache import cached_entry
+from tercet.model.cache import CacheUnwritableError, cached_entry
 from tercet.model.tokenizers.files import TokenizerFiles
 from tercet.model.tokenizers.table import TokenTable, build_table
 
@@ -37,19 +37,21 @@ class Conversion:
 
     def _read(self, part: str) -> bytes:
         try:
-            for _ in range(2):
-                key = f"{self._files.digest} {_converter_digest()}"
-                file = cached_entry("tokenizer", key, self._files.name, self._write) / part
-                stored = file.read_bytes()
-                content = stored[_CHECKSUM_BYTES:]
-                if stored.startswith(hashlib.sha256(content).digest()):
-                    return content
-                file.unlink()  # An entry that lacks a file is built again.
-        except (SetupError, OSError) as error:
-            if isinstance(error, SetupError) and not isinstance(error.__cause__, OSError):
-                raise
+            # A damaged file is removed, so the second try builds the entry again.
+            return self._read_cached(part) or self._read_cached(part) or self._parts[part]
+        except (CacheUnwritableError, OSError) as error:
             logging.getLogger(__name__).warning("Going on without the cache. %s", error)
-        return self._parts[part]
+            return self._parts[part]
+
+    def _read_cached(self, part: str) -> bytes | None:
+        key = f"{self._files.digest} {_converter_digest()}"
+        file = cached_entry("tokenizer", key, self._files.name, self._write) / part
+        stored = file.read_bytes()
+        checksum, content = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
+        if hashlib.sha256(content).digest() == checksum:
+            return content
+        file.unlink()
+        return None
 
     def _write(self, folder: Path) -> None:
         for part, content in self._parts.items():

@@ -1,5 +1,6 @@
 """What every kind of tokenizer file is reduced to."""
 
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -11,6 +12,9 @@ MAX_TOKEN_LENGTH = 4096
 """Finding a token's merges takes time quadratic in its length."""
 
 WORD_START = "▁"
+
+PADDING = re.compile(r"\[PAD\d+\]")
+"""GGUF converters fill the vocabulary with these up to the width of the model's output."""
 
 # Byte-level vocabularies spell each byte as one visible character, as GPT-2 did.
 _VISIBLE = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]

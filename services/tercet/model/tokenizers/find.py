@@ -3,7 +3,7 @@
 import re
 
 from tercet.errors import NotFoundError
-from tercet.model.files import typed_path
+from tercet.model.files import path_exists, typed_path
 from tercet.model.locate import locate_model
 from tercet.model.source import ModelSource
 from tercet.model.tokenizers.checkpoint import read_checkpoint_tokenizer
@@ -21,9 +21,10 @@ def find_tokenizer(name: str, revision: str | None = None) -> ModelSource | Toke
     path = typed_path(name)
     if rank_file := _RANK_FILE.fullmatch(name):
         return read_rank_file(typed_path(rank_file[1]), rank_file[2])
-    if path.name == "tokenizer.json" and path.is_file():
+    exists = path_exists(path)
+    if exists and path.name == "tokenizer.json":
         return ModelSource(name, path.absolute().parent, "checkpoint")
-    if not path.exists() and "/" not in name:
+    if not exists and "/" not in name:
         if encoding := encoding_for(name):
             return read_encoding(encoding)
         # Hub ids have an owner, so a bare word is a mistyped encoding and is not looked up.

@@ -7,8 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from tercet.errors import SetupError, check_limit
-from tercet.model.tokenizers.files import BYTE_ALPHABET, Spec
-from tercet.model.tokenizers.gguf import PADDING
+from tercet.model.tokenizers.files import BYTE_ALPHABET, PADDING, Spec
 
 MAX_VOCABULARY_SIZE = 4_000_000
 
