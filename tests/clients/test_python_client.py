@@ -8,7 +8,6 @@ import sys
 import tomllib
 from dataclasses import dataclass
 from datetime import date
-from pathlib import Path
 from typing import Annotated, Literal
 
 import grpc
@@ -28,6 +27,9 @@ from tercet.v1.chat_pb2 import GenerationOptions
 from tercet.v1.common_pb2 import ROLE_TOOL, Constraint, Sampling
 from tests.gateway.support import TOOLS, call, says
 from tests.processes import free_port, wait_until
+from tests.shared_data import ROOT
+
+THREE_CALLS_AT_ONCE = says(call("a") + call("b", '{"n": 7}') + call("a"))
 
 
 class Person(BaseModel):
@@ -194,6 +196,31 @@ def test_leaving_a_stream_stops_the_engine_and_leaves_no_reply(client, engine_ca
     assert raised.value.code == grpc.StatusCode.CANCELLED
 
 
+def test_a_second_loop_over_a_stream_goes_on_where_the_first_stopped(client):
+    stream = client.stream(THREE_CALLS_AT_ONCE, tools=TOOLS)
+    events = [next(iter(stream)), *stream]
+    assert [e.call_start.name for e in events if e.HasField("call_start")] == ["a", "b", "a"]
+
+
+async def test_a_second_loop_over_an_async_stream_goes_on_too(keyed_stack, key):
+    async with AsyncClient(keyed_stack.address, api_key=key) as client:
+        stream = client.stream(THREE_CALLS_AT_ONCE, tools=TOOLS)
+        events = [await anext(aiter(stream)), *[event async for event in stream]]
+    assert [e.call_start.name for e in events if e.HasField("call_start")] == ["a", "b", "a"]
+
+
+@pytest.mark.parametrize("host", ["127.0.0.1", "LocalHost", "dns:///localhost"])
+async def test_a_proxy_is_not_asked_for_this_machine(keyed_stack, key, monkeypatch, host):
+    monkeypatch.setenv("https_proxy", f"http://127.0.0.1:{free_port()}")
+    for variable in ("no_proxy", "no_grpc_proxy"):
+        monkeypatch.delenv(variable, raising=False)
+    address = f"{host}:{keyed_stack.port}"
+    with Client(address, api_key=key) as client:
+        assert client.chat(says("Hi")).content == "Hi"
+    async with AsyncClient(address, api_key=key) as client:
+        assert (await client.chat(says("Hi"))).content == "Hi"
+
+
 def test_a_failed_stream_never_gives_a_reply(client):
     stream = client.stream(says("Hel", then="fail"))
     for _ in range(2):
@@ -247,7 +274,7 @@ def test_the_client_imports_no_server_code_and_only_what_its_package_declares():
     assert ours == {"client", "v1", "wire"}
 
     def requirements(path):
-        project = tomllib.loads((Path(__file__).parents[2] / path).read_text())["project"]
+        project = tomllib.loads((ROOT / path).read_text())["project"]
         return {requirement.split(">")[0] for requirement in project["dependencies"]}
 
     servers_only = requirements("pyproject.toml") - requirements("clients/python/pyproject.toml")

@@ -2,12 +2,12 @@
 
 # ruff: noqa: ASYNC109 - unlike asyncio.timeout, `timeout` is a deadline that the server sees too
 
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Iterator, Sequence
 from typing import Any, Generic, Self, Unpack
 
 import grpc
 
-from tercet.client._connection import CHANNEL_OPTIONS, gateway_address, key_metadata
+from tercet.client._connection import channel_options, gateway_address, key_metadata
 from tercet.client._errors import ServiceError, service_errors
 from tercet.client._reply import Answer, Reply, Schema, fold
 from tercet.client._requests import (
@@ -29,6 +29,7 @@ class AsyncChatStream(Generic[Answer]):
     def __init__(self, call: Any, tools: Sequence[ToolLike], schema: Schema[Answer]) -> None:
         self._call, self._tools, self._schema = call, tools, schema
         self._responses: list[StreamChatResponse] = []
+        self._unread: Iterator[Event] = iter(())  # what a loop that broke off left behind
 
     async def __aenter__(self) -> Self:
         return self
@@ -37,13 +38,16 @@ class AsyncChatStream(Generic[Answer]):
         self._call.cancel()
 
     async def __aiter__(self) -> AsyncIterator[Event]:
+        for event in self._unread:
+            yield event
         if self._call.cancelled():  # gRPC would raise as if the caller's own task were cancelled
             raise ServiceError("The stream was cancelled.", grpc.StatusCode.CANCELLED, None)
         with service_errors():
             # Unlike gRPC's iterator, `read` reports a failure every time.
             while response := await self._call.read():
                 self._responses.append(response)
-                for event in response.events:
+                self._unread = iter(response.events)
+                for event in self._unread:
                     yield event
 
     async def reply(self) -> Reply[Answer]:
@@ -65,10 +69,11 @@ class AsyncClient:
     ) -> None:
         self.address = gateway_address(address)
         self._metadata = key_metadata(api_key)
+        options = channel_options(self.address)
         self._channel = (
-            grpc.aio.secure_channel(self.address, credentials, CHANNEL_OPTIONS)
+            grpc.aio.secure_channel(self.address, credentials, options)
             if credentials
-            else grpc.aio.insecure_channel(self.address, CHANNEL_OPTIONS)
+            else grpc.aio.insecure_channel(self.address, options)
         )
         self._stub = ChatServiceStub(self._channel)
 

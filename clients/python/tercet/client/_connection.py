@@ -1,12 +1,23 @@
 """Where a client connects, and as whom."""
 
 import os
+import re
 
-CHANNEL_OPTIONS = (("grpc.max_receive_message_length", -1),)  # logprobs can pass gRPC's 4 MB
+_THIS_MACHINE = re.compile(
+    r"(dns:(///)?|ipv[46]:)?(localhost|127(\.\d+){3}|0\.0\.0\.0|\[::1?\])(:\d+)?", re.IGNORECASE
+)
 
 
 def gateway_address(address: str | None) -> str:
     return address or os.environ.get("TERCET_GATEWAY_ADDRESS") or "localhost:50051"
+
+
+def channel_options(address: str) -> list[tuple[str, int]]:
+    return [
+        ("grpc.max_receive_message_length", -1),  # logprobs can pass gRPC's 4 MB
+        # gRPC would send even a call to this machine through the proxy that https_proxy names.
+        ("grpc.enable_http_proxy", int(not _THIS_MACHINE.fullmatch(address))),
+    ]
 
 
 def key_metadata(api_key: str | None = None) -> tuple[tuple[str, str], ...]:

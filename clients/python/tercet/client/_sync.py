@@ -5,7 +5,7 @@ from typing import Any, Generic, Self, Unpack
 
 import grpc
 
-from tercet.client._connection import CHANNEL_OPTIONS, gateway_address, key_metadata
+from tercet.client._connection import channel_options, gateway_address, key_metadata
 from tercet.client._errors import service_errors
 from tercet.client._reply import Answer, Reply, Schema, fold
 from tercet.client._requests import (
@@ -27,6 +27,7 @@ class ChatStream(Generic[Answer]):
     def __init__(self, call: Any, tools: Sequence[ToolLike], schema: Schema[Answer]) -> None:
         self._call, self._tools, self._schema = call, tools, schema
         self._responses: list[StreamChatResponse] = []
+        self._unread: Iterator[Event] = iter(())  # what a loop that broke off left behind
 
     def __enter__(self) -> Self:
         return self
@@ -35,10 +36,12 @@ class ChatStream(Generic[Answer]):
         self._call.cancel()
 
     def __iter__(self) -> Iterator[Event]:
+        yield from self._unread
         with service_errors():
             for response in self._call:
                 self._responses.append(response)
-                yield from response.events
+                self._unread = iter(list(response.events))
+                yield from self._unread
 
     def reply(self) -> Reply[Answer]:
         """Wait for the rest of the stream, and return the whole reply."""
@@ -65,10 +68,11 @@ class Client:
     ) -> None:
         self.address = gateway_address(address)
         self._metadata = key_metadata(api_key)
+        options = channel_options(self.address)
         self._channel = (
-            grpc.secure_channel(self.address, credentials, CHANNEL_OPTIONS)
+            grpc.secure_channel(self.address, credentials, options)
             if credentials
-            else grpc.insecure_channel(self.address, CHANNEL_OPTIONS)
+            else grpc.insecure_channel(self.address, options)
         )
         self._stub = ChatServiceStub(self._channel)
 
