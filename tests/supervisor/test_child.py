@@ -48,6 +48,18 @@ async def test_a_crash_loop_backs_off_and_then_gives_up_naming_the_signal():
     assert [line["delay"] for line in logs] == [0.002, 0.004]
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="needs a real-time signal")
+async def test_a_signal_with_no_name_is_given_by_number():
+    with pytest.raises(SetupError, match="killed by signal 40"):
+        await script("os.kill(os.getpid(), 40)").keep_running()
+
+
+async def test_a_line_of_any_length_is_passed_on(capsys):
+    with pytest.raises(SetupError, match="exited with status 0"):
+        await script("print('x' * 200_000)").keep_running()
+    assert capsys.readouterr().err == "x" * 200_000 + "\n"
+
+
 async def test_ends_after_good_service_are_not_a_crash_loop():
     policy = RestartPolicy(first_delay_seconds=0, max_early_ends=2, settled_seconds=0)
     with capture_logs() as logs:

@@ -15,6 +15,7 @@ from tercet.errors import SetupError
 from tercet.rpc.lifeline import FAILURE_PREFIX, SUPERVISED_VARIABLE, State
 
 _WATCHDOG_TICKS = 30
+_SIGNAL_NAMES = {each.value: each.name for each in signal.Signals}
 
 log = structlog.get_logger()
 
@@ -98,6 +99,7 @@ class Child:
             stdin=asyncio.subprocess.PIPE,
             stdout=asyncio.subprocess.PIPE,
             env=self._environment,
+            limit=sys.maxsize,  # A plugin may print a line of any length.
             # Ctrl-C then reaches only the supervisor, which stops the services in order.
             start_new_session=True,
         )
@@ -110,7 +112,7 @@ class Child:
             watchdog.cancel()
         process.stdin.close()
         if status < 0:
-            return f"was killed by {signal.Signals(-status).name}"
+            return f"was killed by {_SIGNAL_NAMES.get(-status, f'signal {-status}')}"
         return f"exited with status {status}"
 
     def _hear(self, line: str) -> None:
