@@ -108,6 +108,12 @@ def test_stop_reaches_the_engine_and_a_failure_is_no_clean_end(page, engine_canc
     expect(page.locator(".summary")).to_have_count(0)
 
 
+def test_a_proxys_error_page_is_reported_by_its_status(page):
+    page.route("**/playground/chat", lambda route: route.fulfill(status=503, body="<html>"))
+    send(page, "Hello")
+    expect(page.locator(".assistant .problem")).to_have_text("The server answered 503.")
+
+
 def test_a_narrow_screen_shows_one_panel_at_a_time_and_never_scrolls_sideways(page):
     page.set_viewport_size({"width": 360, "height": 700})
     send(page, "x" * 300)

@@ -2,7 +2,7 @@
 
 export class Refusal extends Error {
   constructor(body, status) {
-    super(body.error.message);
+    super(body.error?.message ?? `The server answered ${status}.`);
     this.status = status;
   }
 }
@@ -11,8 +11,9 @@ async function request(path, key, options = {}) {
   const headers = { "content-type": "application/json" };
   if (key) headers.authorization = `Bearer ${key}`;
   const response = await fetch(path, { ...options, headers });
-  if (!response.ok) throw new Refusal(await response.json(), response.status);
-  return response;
+  if (response.ok) return response;
+  // A proxy's error page is not JSON.
+  throw new Refusal(await response.json().catch(() => ({})), response.status);
 }
 
 export async function modelName(key) {
