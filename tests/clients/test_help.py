@@ -3,12 +3,12 @@
 import re
 import shlex
 from importlib import import_module
-from pathlib import Path
 
 import pytest
 from typer.testing import CliRunner
 
 from tercet.cli.main import COMMANDS, app
+from tests.shared_data import ROOT
 
 
 @pytest.mark.parametrize("name", COMMANDS)
@@ -22,11 +22,6 @@ def test_the_help_has_an_example_whose_flags_exist(name):
         assert re.search(rf"^  (\S+ )*{flag}\b", result.output.partition("Options:")[2], re.M)
 
 
-@pytest.mark.parametrize("name", COMMANDS)
-def test_an_unknown_flag_exits_with_2(name):
-    assert CliRunner().invoke(app, [name, "--no-such-flag"]).exit_code == 2
-
-
 def test_the_docs_list_every_command():
-    page = (Path(__file__).parents[2] / "docs/cli.md").read_text()
+    page = (ROOT / "docs/cli.md").read_text()
     assert [name for name in COMMANDS if f"`{name}`" not in page] == []

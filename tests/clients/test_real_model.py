@@ -8,9 +8,10 @@ from pathlib import Path
 
 import psutil
 
-from tests.processes import TERCET, run_tercet
+from tests.processes import TERCET, free_port, run_tercet
+from tests.shared_data import ROOT
 
-DOCS = Path(__file__).parents[2] / "docs"
+DOCS = ROOT / "docs"
 
 
 def blocks(page, language):
@@ -48,7 +49,14 @@ def test_the_shell_examples_print_what_the_page_shows(stack, tmp_path):
 
 
 def test_the_demo_shows_a_call_and_a_typed_answer_and_leaves_no_process():
-    with psutil.Popen([*TERCET, "demo"], stdout=subprocess.PIPE, text=True) as demo:
+    """It minds neither a proxy nor the settings of a real server."""
+    environment = os.environ | {
+        "grpc_proxy": f"http://127.0.0.1:{free_port()}",
+        "TERCET_TLS_CERT": "absent.pem",
+        "TERCET_METRICS_PORT": "65535",
+    }
+    command = [*TERCET, "demo"]
+    with psutil.Popen(command, env=environment, stdout=subprocess.PIPE, text=True) as demo:
         output = ""
         while "›" not in output:
             line = demo.stdout.readline()

@@ -4,6 +4,7 @@ This shows where nodes go, which kernels are chosen, and what a capture holds. I
 """
 
 import json
+import math
 import os
 import subprocess
 import sys
@@ -14,8 +15,9 @@ import pytest
 from tercet.inference.gpu.nvidia import has_nvidia_gpu
 from tercet.inference.sessions import ort
 from tests.gpu.support import PRECISIONS, refusal
+from tests.processes import run_tercet
 from tests.shared_data import ROOT, shared_path
-from tests.tiny_models import ARCHITECTURES
+from tests.tiny_models import ARCHITECTURES, tensor_shapes
 
 BUILDER = shared_path("../tools/fake_cuda.py")
 CASES = [f"{name}:{each}" for name, each in product([*ARCHITECTURES, "phi4"], PRECISIONS)]
@@ -142,3 +144,17 @@ def test_a_driver_without_the_libraries_is_refused(libraries, tiny, tmp_path):
     (tmp_path / "libcuda.so.1").symlink_to(libraries / "libcuda.so.1")
     message = refusal(tiny("llama"), LD_LIBRARY_PATH=str(tmp_path))
     assert "libcudart.so.13" in message and "`cuda` extra" in message
+
+
+def test_inspect_sizes_a_model_for_the_gpu_or_says_why_it_cannot(libraries, tiny):
+    def gpu_memory(*flags):
+        environment = {"LD_LIBRARY_PATH": str(libraries)}
+        result = run_tercet("inspect", tiny("llama"), "--json", *flags, env=environment)
+        return json.loads(result.stdout)["gpu_memory"]
+
+    found = gpu_memory()
+    tensors = tensor_shapes(ARCHITECTURES["llama"]).values()
+    matrix_weights = sum(math.prod(shape) for shape in tensors if len(shape) == 2)
+    assert found["weight_bytes"]["bfloat16"] == 2 * matrix_weights
+    assert found["available_bytes"] == 80 * 2**30
+    assert "--device-id is 3" in gpu_memory("--device-id", 3)["error"]

@@ -5,14 +5,18 @@ from typing import Annotated, Literal
 import typer
 from rich.filesize import decimal
 
+from tercet.cli.streams import one_line
 from tercet.errors import NotFoundError
 from tercet.model.cache import CacheEntry, cache_folder, list_entries, remove_entry
 
 
 def command(
-    action: Annotated[Literal["list", "clear"], typer.Argument(metavar="[list|clear]")] = "list",
+    action: Annotated[Literal["list", "clear"], typer.Argument(metavar="list|clear")] = "list",
     text: Annotated[
-        str, typer.Argument(help="Only the entries whose names hold this.", show_default=False)
+        str,
+        typer.Argument(
+            metavar="TEXT", help="Only the entries whose names hold this.", show_default=False
+        ),
     ] = "",
 ) -> None:
     """List or clear the converted models and tokenizers, which are rebuilt when needed.
@@ -30,7 +34,7 @@ def command(
             typer.echo(f"Kept {entry.path}, which another process is building.", err=True)
             continue
         total_bytes += entry.size_bytes
-        typer.echo(f"{decimal(entry.size_bytes):>9}  {entry.kind:<9}  {_name(entry)}")
+        typer.echo(f"{decimal(entry.size_bytes):>9}  {entry.kind:<9}  {one_line(_name(entry))}")
     where = "freed in" if action == "clear" else "in"
     typer.echo(f"{decimal(total_bytes):>9}  {where} {cache_folder()}")
 

@@ -7,11 +7,9 @@ from typing import Any
 
 import typer
 
+from tercet.cli.streams import printable
 from tercet.client import ChatStream, Reply
 from tercet.v1.common_pb2 import FINISH_REASON_LENGTH, Event
-
-# A terminal would obey these, and the model's text must stay text.
-_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def show(stream: ChatStream[Any]) -> Reply[Any]:
@@ -32,10 +30,6 @@ def show(stream: ChatStream[Any]) -> Reply[Any]:
 
 def is_complete(reply: Reply[Any]) -> bool:
     return reply.finish.reason != FINISH_REASON_LENGTH and not reply.invalid_calls
-
-
-def printable(text: str) -> str:
-    return _CONTROLS.sub(lambda match: "" if match[0] == "\r" else ascii(match[0])[1:-1], text)
 
 
 def _warnings(reply: Reply[Any]) -> list[str]:

@@ -9,7 +9,8 @@ import grpc
 import typer
 from platformdirs import user_state_path
 
-from tercet.cli.chat_display import printable, show
+from tercet.cli.chat_display import show
+from tercet.cli.streams import printable
 from tercet.client import ChatOptions, Client, Reply, ServiceError
 from tercet.v1.common_pb2 import ROLE_SYSTEM, ROLE_TOOL, ROLE_USER, Message, Tool
 
@@ -48,7 +49,7 @@ class Session:
                 f"No gateway answers at {self.client.address}. Start one with `tercet serve`, "
                 f"or give --gateway-address. ({error})"
             )
-        return printable(str(error))
+        return str(error)
 
     def _obey(self, text: str, editor: "PromptSession[str]") -> None:
         match text.lower():
@@ -80,7 +81,7 @@ class Session:
             typer.secho("Stopped. That exchange is forgotten.", dim=True)
         except ServiceError as error:
             self.history = before
-            typer.secho(self.explain(error), fg="red", err=True)
+            typer.secho(printable(self.explain(error)), fg="red", err=True)
 
     def _answer(self, turns: list[Message]) -> Reply[Any]:
         opening = [Message(role=ROLE_SYSTEM, content=self.system)] if self.system else []

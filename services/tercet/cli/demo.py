@@ -1,5 +1,6 @@
 """`tercet demo`: start the stack, show it at work, and stop it."""
 
+import os
 import random
 import signal
 import subprocess
@@ -16,6 +17,8 @@ from tercet.rpc.ports import check_port
 
 _HOST = "127.0.0.1"
 _PORT_COUNT = 5  # four for gRPC, then one for HTTP
+# Set for a real server, these would lock the demo's client out, or take that server's ports.
+_IGNORED_VARIABLES = ("TERCET_TLS_", "TERCET_METRICS_PORT")
 
 
 def command(model: options.Model = options.DEFAULT_MODEL) -> None:
@@ -45,7 +48,8 @@ def _stack(model: str) -> Iterator[str]:
     flags = ["--host", _HOST, "--grpc-port", str(port), "--http-port", str(port + _PORT_COUNT - 1)]
     serve = [sys.executable, "-P", "-m", "tercet.cli", "serve", "--log-level", "warning", *flags]
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the stack is stopped too
-    with subprocess.Popen([*serve, "--", model]) as process:
+    variables = {k: v for k, v in os.environ.items() if not k.startswith(_IGNORED_VARIABLES)}
+    with subprocess.Popen([*serve, "--", model], env=variables) as process:
         try:
             address = f"{_HOST}:{port}"
             while not _is_serving(address):

@@ -9,6 +9,7 @@ import typer
 from pydantic import BaseModel
 
 from tercet.cli.chat_display import show
+from tercet.cli.streams import printable
 from tercet.client import ChatOptions, ChatStream, Client, NoAnswerError, Reply
 from tercet.errors import TercetError
 from tercet.v1.common_pb2 import ROLE_USER, Message, TokenOrigin
@@ -36,7 +37,7 @@ def play(client: Client) -> None:
     reply = _watch(client.stream(messages, tools=[get_weather], **_OPTIONS))
     if results := reply.run_tools():
         for result in results:
-            typer.secho(f"← {result.content}", fg="cyan")
+            typer.secho(f"← {printable(result.content)}", fg="cyan")
         messages += [reply.message, *results]
         _watch(client.stream(messages, tools=[get_weather], **_OPTIONS))
 

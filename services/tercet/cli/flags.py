@@ -4,9 +4,8 @@ A parameter whose type is a dataclass stands for that class's fields, so a group
 declared once. Every flag can also be set by its TERCET_ variable.
 """
 
-import dataclasses
 from collections.abc import Callable, Iterable, Mapping
-from enum import Enum
+from dataclasses import MISSING, fields, is_dataclass
 from functools import wraps
 from inspect import Parameter, Signature, signature
 from typing import Any, TypeVar, get_args, get_type_hints
@@ -25,7 +24,8 @@ Exit codes: 0 success, 1 failure, 2 wrong usage, 130 Ctrl-C."""
 
 def build(name: str, command: Command) -> TyperCommand:
     """The command line of a function."""
-    groups = {key: hint for key, hint in get_type_hints(command).items() if _is_group(hint)}
+    hints = get_type_hints(command)
+    groups = {key: hints[key] for key in hints if is_dataclass(hints[key])}
 
     @wraps(command)
     def gather_groups(**values: Any) -> None:
@@ -49,7 +49,7 @@ def parameters_of(command: Command) -> dict[str, Parameter]:
     hints = get_type_hints(command, include_extras=True)
     parameters: dict[str, Parameter] = {}
     for name, parameter in signature(command).parameters.items():
-        if _is_group(hints[name]):
+        if is_dataclass(hints[name]):
             parameters |= {field.name: field for field in _fields_of(hints[name])}
         elif parameter.kind != Parameter.VAR_KEYWORD:
             parameters[name] = parameter.replace(
@@ -94,18 +94,14 @@ def to_arguments(command: Command, values: Mapping[str, Any]) -> list[str]:
             arguments += [_flag(option)] if value else option.secondary_opts[:1]
         elif value is not None:
             for item in value if option.multiple else [value]:
-                arguments += [_flag(option), str(item.value if isinstance(item, Enum) else item)]
+                arguments += [_flag(option), str(item)]
     return arguments
-
-
-def _is_group(hint: object) -> bool:
-    return dataclasses.is_dataclass(hint)
 
 
 def _fields_of(group: Any) -> Iterable[Parameter]:
     hints = get_type_hints(group, include_extras=True)
-    for field in dataclasses.fields(group):
-        default = Parameter.empty if field.default is dataclasses.MISSING else field.default
+    for field in fields(group):
+        default = Parameter.empty if field.default is MISSING else field.default
         yield Parameter(
             field.name, Parameter.KEYWORD_ONLY, default=default, annotation=hints[field.name]
         )

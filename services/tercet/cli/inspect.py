@@ -6,12 +6,14 @@ from typing import Annotated
 import typer
 
 from tercet.cli import options
+from tercet.cli.streams import one_line
 
 
 def command(
     model: options.Model = options.DEFAULT_MODEL,
     revision: options.Revision = None,
     chat_template: options.ChatTemplate = None,
+    device_id: Annotated[int, typer.Option(help="Which NVIDIA GPU to size it for.", min=0)] = 0,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
     """Show what Tercet detects in a model, and why. A checkpoint's weights are not downloaded.
@@ -20,14 +22,12 @@ def command(
     """
     from tercet.cli.inspect_report import describe_model
 
-    facts = describe_model(model, revision, chat_template)
+    facts = describe_model(model, revision, chat_template, device_id)
     if as_json:
         values = {fact.name.lower().replace(" ", "_"): fact.value for fact in facts}
         typer.echo(json.dumps(values, indent=2, ensure_ascii=False))
         return
     width = max(len(fact.name) for fact in facts) + 2
     for fact in facts:
-        # A model's files can hold any text, and none of it should drive the terminal.
-        text = "".join(each if each.isprintable() else repr(each)[1:-1] for each in fact.text)
-        if text:
-            typer.echo(f"{typer.style(fact.name.ljust(width), bold=True)}{text}")
+        if fact.text:
+            typer.echo(typer.style(fact.name.ljust(width), bold=True) + one_line(fact.text))

@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Iterator
+from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
 from tercet.errors import SetupError
 from tercet.inference import memory
+from tercet.inference.architectures.description import Architecture
 from tercet.inference.architectures.load import load_architecture
 from tercet.inference.ready_made.export import read_export
 from tercet.model.defaults import load_generation_defaults
@@ -28,7 +30,9 @@ class Fact(NamedTuple):
     text: str
 
 
-def describe_model(spec: str, revision: str | None, chat_template: Path | None) -> list[Fact]:
+def describe_model(
+    spec: str, revision: str | None, chat_template: Path | None, device_id: int
+) -> list[Fact]:
     source = locate_model(spec, weights=False, revision=revision)
     if source.kind != "checkpoint":
         source = locate_model(spec, weights=True, revision=revision)
@@ -37,7 +41,10 @@ def describe_model(spec: str, revision: str | None, chat_template: Path | None) 
         Fact("Source", {"kind": source.kind, "path": str(source.path)}, _source_text(source)),
     ]
     try:
-        facts += _export_facts(source) if source.kind == "onnx" else _architecture_facts(source)
+        if source.kind == "onnx":
+            facts += _export_facts(source)
+        else:
+            facts += _architecture_facts(source, device_id)
     except SetupError as error:
         # The tokenizer and the parser still serve a model whose architecture is not built.
         if error.reason not in ("UNSUPPORTED_ARCHITECTURE", "UNSUPPORTED_WEIGHT_TYPE"):
@@ -52,7 +59,7 @@ def _source_text(source: ModelSource) -> str:
     return f"{kind}, {source.path}"
 
 
-def _architecture_facts(source: ModelSource) -> Iterator[Fact]:
+def _architecture_facts(source: ModelSource, device_id: int) -> Iterator[Fact]:
     model = load_architecture(source)
     tables = 1 if model.tied_embeddings else 2
     weights = memory.layer_weight_count(model) + tables * model.vocabulary_size * model.hidden_size
@@ -72,7 +79,9 @@ def _architecture_facts(source: ModelSource) -> Iterator[Fact]:
     yield Fact("Context", model.context_tokens, text)
 
     sizes = {precision: memory.weight_bytes(model, precision) for precision in _PRECISIONS}
-    yield _memory_fact(sizes)
+    yield _memory_fact("Memory", sizes, memory.available_bytes())
+    if find_spec("onnxruntime"):  # The light image has none.
+        yield from _gpu_facts(model, device_id)
     token_bytes = memory.kv_bytes_per_token(model)
     yield Fact(
         "KV cache",
@@ -81,18 +90,37 @@ def _architecture_facts(source: ModelSource) -> Iterator[Fact]:
     )
 
 
+def _gpu_facts(model: Architecture, device_id: int) -> Iterator[Fact]:
+    """For an NVIDIA GPU, if there is one. WebGPU does not tell how much memory it has."""
+    from tercet.inference.gpu.nvidia import has_nvidia_gpu
+
+    if not has_nvidia_gpu():
+        return
+    from tercet.inference.gpu.convert import make_plan
+    from tercet.inference.gpu.cuda import Cuda
+
+    try:
+        gpu = Cuda(device_id)
+        free = gpu.free_bytes()
+    except SetupError as error:
+        yield Fact("GPU memory", {"error": str(error)}, str(error))
+        return
+    precisions = ("int4", "int8", gpu.half.name, "float32")
+    sizes = {each: make_plan(gpu, model, each).weight_bytes(model) for each in precisions}
+    yield _memory_fact("GPU memory", sizes, free)
+
+
 def _export_facts(source: ModelSource) -> Iterator[Fact]:
     export = read_export(source)
     yield Fact("Architecture", export.architecture, export.architecture)
     yield Fact("Context", export.context_tokens, f"{export.context_tokens:,} tokens")
-    yield _memory_fact({"as exported": export.weight_bytes})
+    yield _memory_fact("Memory", {"as exported": export.weight_bytes}, memory.available_bytes())
 
 
-def _memory_fact(sizes: dict[str, int]) -> Fact:
-    available = memory.available_bytes()
+def _memory_fact(name: str, sizes: dict[str, int], available: int) -> Fact:
     needs = ", ".join(f"{_size(size)} ({precision})" for precision, size in sizes.items())
     return Fact(
-        "Memory",
+        name,
         {"weight_bytes": sizes, "available_bytes": available},
         f"weights need {needs}; {_size(available)} is available",
     )

@@ -1,15 +1,16 @@
 """The entry point. Each command is a module here with a function `command`, imported on use."""
 
-import io
+import atexit
+import gc
 import os
 import sys
 from importlib import import_module
-from typing import Annotated, Any
+from typing import Annotated, Any, NoReturn
 
 import typer
 from typer.core import TyperCommand, TyperGroup
 
-from tercet.cli import flags
+from tercet.cli import flags, streams
 from tercet.errors import TercetError
 from tercet.rpc import lifeline
 
@@ -53,7 +54,11 @@ app = typer.Typer(
     rich_markup_mode=None,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    context_settings={
+        "help_option_names": ["-h", "--help"],
+        "max_content_width": 100,
+        "token_normalize_func": str.lower,  # so that TERCET_LOG_LEVEL=DEBUG is understood
+    },
 )
 
 
@@ -73,15 +78,25 @@ def main() -> None:
     """Run the command that the arguments name."""
     for name, value in _ENVIRONMENT.items():
         os.environ.setdefault(name, value)
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    # Python's last collection would take a fifth of a short command's time, to free what the
+    # system is about to.
+    atexit.register(gc.freeze)
+    streams.prepare()
     lifeline.end_with_supervisor()
     try:
         app(prog_name="tercet")
     except (TercetError, OSError) as error:
-        if lifeline.is_supervised():
-            lifeline.report_failure(str(error))
-        else:
-            typer.echo(f"{typer.style('Error:', fg='red', bold=True)} {error}", err=True)
-        sys.exit(1)
+        _fail(str(error))
+    except ModuleNotFoundError as error:
+        _fail(f"This command needs {error.name}, which is not installed.")
+    except UnicodeEncodeError as error:
+        _fail(f"{error.object!a:.80} is not UTF-8.")
+
+
+def _fail(message: str) -> NoReturn:
+    if lifeline.is_supervised():
+        lifeline.report_failure(message)
+    else:
+        label = typer.style("Error:", fg="red", bold=True)
+        typer.echo(f"{label} {streams.printable(message)}", err=True)
+    sys.exit(1)

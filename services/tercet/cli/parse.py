@@ -7,6 +7,8 @@ import typer
 
 from tercet.cli import options, streams
 from tercet.cli.parser import Plugins, ReasoningFormat
+from tercet.errors import InvalidInputError, TercetError
+from tercet.json_text import load_json
 
 
 def command(
@@ -47,8 +49,6 @@ def command(
 
     Example: tercet parse --tools tools.json --format hermes reply.txt
     """
-    from tercet.errors import InvalidInputError, TercetError
-    from tercet.json_text import load_json
     from tercet.parser.records import Record, RecordParser
     from tercet.parser.registry import registry
     from tercet.parser.resolve import load_model

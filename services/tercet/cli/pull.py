@@ -3,6 +3,7 @@
 import typer
 
 from tercet.cli import options
+from tercet.cli.streams import printable
 from tercet.inference.settings import RuntimeSettings
 
 
@@ -24,5 +25,5 @@ def command(
     source = locate_weights(model, revision)
     info = load_runtime(source, runtime, load_vocabulary(source).size).info
     for note in source.notes:
-        typer.echo(note, err=True)
-    typer.echo(f"{source.name} is ready to serve on {info.device} ({info.precision}).")
+        typer.echo(printable(note), err=True)
+    typer.echo(printable(f"{source.name} is ready to serve on {info.device} ({info.precision})."))

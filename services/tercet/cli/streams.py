@@ -1,7 +1,9 @@
-"""What the commands that work as filters read and write. It is always UTF-8."""
+"""What the commands read and write. It is always UTF-8."""
 
 import codecs
 import io
+import os
+import re
 import sys
 from collections.abc import Iterator
 from typing import Annotated, Any, BinaryIO
@@ -15,6 +17,27 @@ InputFile = Annotated[
     typer.FileBinaryRead | None,
     typer.Argument(metavar="FILE", help="What to read; standard input if left out."),
 ]
+
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def prepare() -> None:
+    """Write UTF-8 whatever the locale, and let a stream that was closed act as the null device."""
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        stream: Any = getattr(sys, name) or open(os.devnull, mode)  # noqa: PTH123, SIM115
+        if mode == "w":
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+        setattr(sys, name, stream)
+
+
+def printable(text: str) -> str:
+    """Text from a model or its files, with the characters that a terminal would obey spelt out."""
+    return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r", ""))
+
+
+def one_line(text: str) -> str:
+    """The same, for a row of a table."""
+    return printable(text).replace("\n", r"\n")
 
 
 def read_text(file: BinaryIO, *, verbatim: bool = False) -> str:

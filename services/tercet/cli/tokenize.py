@@ -2,7 +2,7 @@
 
 import json
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Annotated, Any
 
 import typer
@@ -61,14 +61,7 @@ def command(
         inputs = [("The input", streams.read_text(source, verbatim=True))]
 
     if decode:
-        decoder = Decoder(vocabulary)
-        for place, ids in inputs:
-            if not (isinstance(ids, list) and all(type(each) is int for each in ids)):
-                raise InvalidInputError(f"{place} must be a JSON array of ids.")
-            try:
-                text = decoder.decode(ids)
-            except InvalidInputError as error:
-                raise InvalidInputError(f"{place}: {error}") from error
+        for text in _decode_each(Decoder(vocabulary).decode, inputs):
             streams.write(json.dumps(text, ensure_ascii=False) + "\n" if jsonl else text)
         return
 
@@ -79,3 +72,15 @@ def command(
             text, add_special_tokens=add_special_tokens, parse_markers=parse_markers
         )
         streams.write(f"{len(encoding) if count else encoding.ids}\n")
+
+
+def _decode_each(
+    decode: Callable[[list[int]], str], inputs: Iterable[tuple[str, Any]]
+) -> Iterator[str]:
+    for place, ids in inputs:
+        if not (isinstance(ids, list) and all(type(each) is int for each in ids)):
+            raise InvalidInputError(f"{place} must be a JSON array of ids.")
+        try:
+            yield decode(ids)
+        except InvalidInputError as error:
+            raise InvalidInputError(f"{place}: {error}") from error
