@@ -45,7 +45,7 @@ soak: $(INSTALLED_DEV) ## Run the long soak test
 
 bench: $(INSTALLED_DEV) ## Time the stack, then each part; ARGS=... can name peers
 	$(BIN)/python -m benchmarks $(ARGS)
-	@for part in engine tokenizer_speed parser_speed grammar stack service_costs gpu_host; do \
+	@for part in engine tokenizer_speed parser_speed grammar stack service_costs python_client gpu_host; do \
 		echo; echo "== $$part"; $(BIN)/python -m benchmarks.$$part || exit; done
 
 lint: $(INSTALLED_DEV) ## Check style, types, import rules, the protos and their stubs
