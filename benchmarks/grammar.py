@@ -10,10 +10,8 @@ import sys
 import time
 
 from tercet.constraints.compiler import GrammarCompiler
-from tercet.model.locate import locate_model
-from tercet.model.vocabulary import load_vocabulary
 from tercet.parser.grammar import GrammarRequest, Tool, build_grammar
-from tercet.parser.resolve import detect_format
+from tercet.parser.resolve import Resolver, load_model
 
 MODELS = ("ibm-granite/granite-4.0-350m", "HuggingFaceTB/SmolLM2-135M-Instruct")
 CATALOGUES = (1, 8, 100)
@@ -79,8 +77,8 @@ def replay(matcher, ids):
 
 
 def measure(model):
-    source = locate_model(model, weights=False)
-    vocabulary, format = load_vocabulary(source), detect_format(source).format
+    template, vocabulary = load_model(model, None, None)
+    format = Resolver(template, vocabulary.markers).resolve().format
     compiler = GrammarCompiler(vocabulary, vocabulary.size, vocabulary.eos_ids)
     for count in CATALOGUES:
         tools, arguments = catalogue(count, random.Random(count))

@@ -8,6 +8,8 @@ NULLABLE = {"anyOf": [STRING, {"type": "null"}]}
 DEFINITIONS = {
     "point": {"type": "object"},
     "code": STRING,
+    "anchored": {"$anchor": "zip", "type": "string"},
+    "named": {"$id": "zip.json", "type": "string"},
     "loop": {"anyOf": [{"$ref": "#/$defs/loop"}, STRING]},
 }
 
@@ -41,6 +43,14 @@ def bare(text, schema):
         ("{'x': [None]}", {"allOf": [{"$ref": "#/$defs/point"}]}, {"x": [None]}),
         ("12", {"$ref": "#/$defs/code"}, "12"),
         ("12", {"$ref": "#/$defs/loop"}, "12"),
+        ("12", {"$ref": "#zip"}, "12"),
+        ("12", {"$ref": "zip.json"}, "12"),
+        ("12", {"type": "string", "allOf": [{"type": ["string", "integer"]}]}, "12"),
+        ("12", {"type": "string", "anyOf": [{"enum": ["a", 1]}, {"pattern": "1"}]}, "12"),
+        ("12", {"type": ["string", "integer"], "oneOf": [{"minimum": 1}, STRING]}, 12),
+        ("12", {"type": "string", "enum": ["a", 1]}, "12"),
+        ("12", {"anyOf": [{"not": {}}, STRING]}, "12"),
+        ("null", {"$ref": "#/$defs/code", "nullable": True}, None),
         ("[1]", {"$ref": "#/$defs/missing"}, [1]),
         ("NaN", {"type": "number"}, "NaN"),
         ("12", {"type": 5, "anyOf": "x"}, 12),
@@ -48,6 +58,35 @@ def bare(text, schema):
 )
 def test_the_schema_types_a_bare_value(text, schema, value):
     assert repr(bare(text, schema)) == repr(value)
+
+
+@pytest.mark.parametrize(
+    "schema",
+    [
+        {"if": {"required": ["a"]}, "then": {}, "else": {"properties": {"v": STRING}}},
+        {"dependentSchemas": {"v": {"properties": {"v": STRING}}}},
+        {"$schema": 5, "$id": 5, "$ref": "#/x", "properties": {"v": STRING}},
+        {"properties": {"v": {"$ref": "#/$defs/s"}}, "$defs": {"s": STRING, "bad": 5}},
+    ],
+)
+def test_a_key_is_typed_wherever_the_schema_declares_it(schema):
+    output = "<tool_call>f<arg_key>v</arg_key><arg_value>12</arg_value></tool_call>"
+    assert read("glm47", output, tools={"f": schema}).calls == [("f", {"v": "12"})]
+
+
+def test_a_long_chain_of_references_does_not_overflow_the_stack():
+    chain = {f"d{at}": {"$ref": f"#/$defs/d{at + 1}"} for at in range(1500)}
+    tools = {"f": {"properties": {"v": {"$ref": "#/$defs/d0"}}, "$defs": chain}}
+    output = "<tool_call>f<arg_key>v</arg_key><arg_value>12</arg_value></tool_call>"
+    assert read("glm47", output, tools=tools).calls == [("f", {"v": 12})]
+
+
+@pytest.mark.parametrize("value", ["Oslo", "", "a\r\nb\r\n", "a</parameter>"])
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+def test_only_the_line_ends_that_frame_a_value_are_dropped(value, newline):
+    lines = ["<tool_call>", "<function=write>", "<parameter=text>", value, "</parameter>"]
+    output = newline.join([*lines, "</function>", "</tool_call>"])
+    assert read("qwen3_coder", output).calls == [("write", {"text": value})]
 
 
 def test_json_over_a_limit_is_refused_and_never_passed_on_as_text():

@@ -22,6 +22,9 @@ HOLE = re.compile(r"\{(name|key|type|id|index|any)\}")
 
 JSON_TYPES = ("string", "integer", "number", "boolean", "null", "array", "object")
 
+NAME_KEYS = ("name", "tool_name", "function_name", "tool", "function")
+"""The keys that hold a tool's name in any envelope."""
+
 
 @dataclass(frozen=True)
 class Envelope:
@@ -124,6 +127,11 @@ class CallSyntax:
     listed: bool = False
     parallel: bool = True
     cue: Cue = Cue.MARKER
+
+    @property
+    def start(self) -> str:
+        """The markup with which the first call begins."""
+        return self.open or self.call_open
 
 
 @dataclass(frozen=True)

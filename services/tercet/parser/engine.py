@@ -1,18 +1,18 @@
 """The streaming parser: one engine that reads any described format."""
 
-import re
 from collections.abc import Sequence
 from functools import lru_cache
 
 from tercet.parser.description import Cue, Format, Region
 from tercet.parser.events import Content, Context, Event, Reasoning, Span
+from tercet.parser.markers import FENCE
 from tercet.parser.opening import read_opening
 from tercet.parser.reading.attempts import CallFinder
+from tercet.parser.reading.call_markup import CallMarkup, compile_markup
 from tercet.parser.reading.calls import CallWriter
-from tercet.parser.reading.pattern import FENCE, Pattern, pattern, patterns, scanner
+from tercet.parser.reading.pattern import Pattern, pattern, patterns, scanner
 from tercet.parser.reading.prose import ProseWriter
-from tercet.parser.reading.section import Markup, compile_markup
-from tercet.parser.reading.source import VISIBLE, Source, Wait
+from tercet.parser.reading.source import VISIBLE, Sink, Source, Wait, discard
 
 _NO_REGION = Region(())
 _NEWLINE = pattern("", "\n")
@@ -86,24 +86,33 @@ class StreamParser:
         return self.feed("")
 
     def _read(self, in_reasoning: bool, *, fresh: bool) -> Wait[None]:
-        """Read the whole output. `fresh` says that no text has come since the last markup."""
-        source, write = self._source, self._content.write
         if in_reasoning:
             yield from self._read_reasoning()
-        while fresh or (not self._constrained and (self._markers.calls or self._closers)):
-            stop: re.Pattern[str] = VISIBLE if fresh else self._markers.in_content
-            if not (yield from source.copy_until(stop, write)):
-                break
-            if source.text[source.position] == "\n":
-                fresh = yield from self._read_line_start()
-            elif not (fresh := (yield from self._read_markup(fresh))):
-                write(source.take())
-            if fresh:
-                self._content.interrupt()
-        else:
-            yield from self._read_rest()
+        yield from self._read_answer(fresh)
         self._reasoning.close()
         self._content.close()
+
+    def _read_answer(self, fresh: bool) -> Wait[None]:
+        """Read content and the markup in it. `fresh` says that no text has followed markup yet."""
+        source, write = self._source, self._content.write
+        while fresh or self._markers_count:
+            stop = VISIBLE if fresh else self._markers.in_content
+            if not (yield from source.copy_until(stop, write)):
+                return
+            if source.text[source.position] == "\n":
+                fresh = yield from self._read_line_start()
+            else:
+                fresh = yield from self._read_markup(fresh)
+                if not fresh:
+                    write(source.take())
+            if fresh:
+                self._content.interrupt()
+        yield from self._read_rest()
+
+    @property
+    def _markers_count(self) -> bool:
+        """Whether any marker can still interrupt an answer that has begun."""
+        return not self._constrained and bool(self._markers.calls or self._closers)
 
     @property
     def _closers(self) -> tuple[Pattern, ...]:
@@ -139,7 +148,7 @@ class StreamParser:
                 self._content.write(" ")
         return (yield from self._read_line_calls(self._markers.line_calls))
 
-    def _read_line_calls(self, candidates: tuple[Markup, ...]) -> Wait[bool]:
+    def _read_line_calls(self, candidates: tuple[CallMarkup, ...]) -> Wait[bool]:
         """Read calls at the start of a line. A line of a fenced program is not one."""
         if self._in_fence:
             if (yield from self._source.sees(FENCE)):
@@ -160,9 +169,8 @@ class StreamParser:
         if (yield from source.match(*markers.reasoning_open)):
             self._reasoning.interrupt()
         held_from: int | None = None
-        while (
-            yield from source.copy_until(markers.in_reasoning, write if held_from is None else len)
-        ):
+        sink: Sink = write
+        while (yield from source.copy_until(markers.in_reasoning, sink)):
             if (yield from source.looks_at(markers.reasoning_close)):
                 if held_from is not None:
                     write(source.slice(held_from, source.offset))
@@ -171,10 +179,8 @@ class StreamParser:
                 self._content.interrupt()
                 return
             if held_from is None and (yield from source.looks_at(markers.call_markers)):
-                held_from = source.offset
-            character = source.take()
-            if held_from is None:
-                write(character)
+                held_from, sink = source.offset, discard
+            sink(source.take())
         if held_from is not None:
             source.seek(held_from)
             yield from self._rescue_calls()

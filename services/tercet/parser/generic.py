@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from tercet.parser.description import HOLE, CallSyntax, Cue, Envelope, Format, Literal
 from tercet.parser.families import BUILT_IN
-from tercet.parser.reading.pattern import FENCE, first_marker, last_marker
+from tercet.parser.markers import FENCE, first_marker, last_marker
 
 
 def _json_or_python(opener: str, closer: str, cue: Cue) -> list[CallSyntax]:
@@ -15,20 +15,20 @@ def _json_or_python(opener: str, closer: str, cue: Cue) -> list[CallSyntax]:
 
 
 def _generic_calls() -> tuple[CallSyntax, ...]:
-    # A message header may begin reasoning or an answer too, which this format does not know.
-    marked = [
-        replace(syntax, cue=Cue.WORD) if format.breaks else syntax
-        for format in BUILT_IN
-        for syntax in format.calls[: 1 if format.breaks else None]
-        if syntax.cue is not Cue.LINE_START
-    ]
-    calls = [*_json_or_python("", "", Cue.LINE_START)]
+    marked: list[CallSyntax] = []
+    for format in BUILT_IN:
+        if format.breaks:
+            # A message header may begin reasoning or an answer too, which this format lacks.
+            marked += [replace(syntax, cue=Cue.WORD) for syntax in format.calls[:1]]
+        else:
+            marked += [syntax for syntax in format.calls if syntax.cue is not Cue.LINE_START]
+    calls = _json_or_python("", "", Cue.LINE_START)
     calls.append(CallSyntax(Literal(), call_open="{name}", cue=Cue.LINE_START))
     for language in ("{id}", ""):
         calls += _json_or_python(FENCE + language, FENCE, Cue.LINE_START)
     calls += marked
     for syntax in marked:
-        opener = first_marker(syntax.open or syntax.call_open).strip()
+        opener = first_marker(syntax.start).strip()
         is_header = syntax.cue is Cue.WORD and not syntax.open
         if not is_header and not HOLE.search(opener):
             calls += _json_or_python(

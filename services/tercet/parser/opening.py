@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from tercet.parser.description import HOLE, Format, Region
-from tercet.parser.reading.pattern import ATOM, is_tag
+from tercet.parser.markers import ATOM, is_tag
 
 
 @dataclass(frozen=True)
@@ -79,5 +79,5 @@ def _lead(format: Format, text: str) -> str:
     if not format.calls:
         return ""
     syntax = format.calls[0]
-    opener = HOLE.split(syntax.open or syntax.call_open)[0].strip()
+    opener = HOLE.split(syntax.start)[0].strip()
     return text[text.rfind(opener) :] if opener and text.rstrip().endswith(opener) else ""

@@ -7,7 +7,6 @@ from pathlib import Path
 from tercet.errors import InvalidInputError
 from tercet.model.files import read_template_file
 from tercet.model.locate import locate_model
-from tercet.model.source import ModelSource
 from tercet.model.template import ChatTemplate
 from tercet.model.vocabulary import Vocabulary, load_vocabulary
 from tercet.parser.chain import Chain
@@ -55,12 +54,6 @@ class Detection:
 
     def _described(self, context: Context, /) -> Parser:
         return StreamParser(self.format, context)
-
-
-def detect_format(source: ModelSource, chat_template: Path | None = None) -> Detection:
-    """The format that the parser service would find for a model."""
-    vocabulary = load_vocabulary(source, chat_template)
-    return Resolver(ChatTemplate.of(vocabulary), vocabulary.markers).resolve()
 
 
 def load_model(
@@ -163,7 +156,7 @@ class Resolver:
         answer = reasoning.answer or tools.answer
         openers = [region.open[0] for region in (reasoning.reasoning, answer) if region]
         openers += reasoning.reasoning.close[:1] if reasoning.reasoning else ()
-        openers += [HOLE.split(each.open or each.call_open)[0] for each in tools.calls[:1]]
+        openers += [HOLE.split(each.start)[0] for each in tools.calls[:1]]
         probe = self._found.probe
         # Where a model's template leaves the tools out, the gateway asks for a bare JSON line.
         reads_bare = self._serves_model and tools.calls and not probe.shows_tools

@@ -5,11 +5,11 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from tercet.errors import InvalidInputError, check_limit
+from tercet.limits import MAX_TOOLS
 from tercet.parser.description import Envelope, Format
 from tercet.parser.events import Schema
-from tercet.parser.reading.pattern import NAME_CHARACTER
+from tercet.parser.markers import NAME_CHARACTER
 
-MAX_TOOLS = 1_024
 MAX_NAME_CHARACTERS = 256
 
 

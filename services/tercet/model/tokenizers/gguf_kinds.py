@@ -15,8 +15,8 @@ def _byte_level_bpe(tokens: GgufTokens) -> Spec:
     path = tokens.metadata.path
     if KEY_PREFIX + "pre" not in tokens.metadata:
         raise SetupError(
-            f"{path} does not name its pre-tokenizer ({KEY_PREFIX}pre), so its ids cannot be known. "
-            "Convert the model again with a current llama.cpp.",
+            f"{path} does not name its pre-tokenizer ({KEY_PREFIX}pre), so its ids cannot be "
+            "known. Convert the model again with a current llama.cpp.",
             reason="UNKNOWN_PRE_TOKENIZER",
         )
     splitting = find_splitting(tokens.metadata.require(KEY_PREFIX + "pre", str), str(path))

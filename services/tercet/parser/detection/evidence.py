@@ -9,7 +9,7 @@ from tercet.parser.detection.markup import squeeze
 from tercet.parser.detection.probe import SCHEMAS, Call
 from tercet.parser.engine import StreamParser
 from tercet.parser.events import Context, fold
-from tercet.parser.reading.pattern import first_marker
+from tercet.parser.markers import first_marker
 
 
 def reads_back(format: Format, text: str, calls: Sequence[Call], prompt_tail: str) -> bool:
@@ -47,7 +47,7 @@ def is_exact(syntax: CallSyntax, reply: str) -> bool:
 
 def mentions(syntax: CallSyntax, text: str) -> tuple[float, int]:
     """The share and the number of a syntax's markers in the text; nothing without its opener."""
-    opener = HOLE.split(first_marker(syntax.open or syntax.call_open))[0].strip()
+    opener = HOLE.split(first_marker(syntax.start))[0].strip()
     if syntax.cue is Cue.MARKER:
         opener = opener.partition("\n")[0]
     else:

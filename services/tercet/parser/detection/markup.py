@@ -2,7 +2,7 @@
 
 from itertools import takewhile
 
-from tercet.parser.reading.pattern import ATOM, is_tag
+from tercet.parser.markers import ATOM, is_tag
 
 
 def common_prefix(first: str, second: str) -> str:

@@ -22,7 +22,8 @@ from tercet.parser.events import Schema
 Call = tuple[str, dict[str, Any]]
 
 NAME = "zqtool"
-ARGUMENTS = {"zqa": "zqfirst", "zqb": "zqsecond", "zqc": 73915, "zqd": 84026}
+FIRST_VALUE = "zqfirst"
+ARGUMENTS = {"zqa": FIRST_VALUE, "zqb": "zqsecond", "zqc": 73915, "zqd": 84026}
 CALL: Call = (NAME, ARGUMENTS)
 CALL_IDS = ("zqid00000", "zqid00001", "zqid00002")
 ANSWER = "zqanswer"
@@ -169,7 +170,7 @@ class Probe:
         usable: _Style | None = None
         for style in (_Style(*each) for each in product((False, True), (False, True), ("", None))):
             turn = without_prefix(self._render(self._message([CALL], style)), self.prompt)
-            if NAME in turn and "zqfirst" in turn:
+            if NAME in turn and FIRST_VALUE in turn:
                 if str(ARGUMENTS) not in turn:
                     return style
                 usable = usable or style

@@ -97,17 +97,16 @@ class TemplateFormats:
         """The known formats that begin a call as the template does, the closest first."""
         # The prompt may hold the first characters of an opener.
         reply = self.probe.prompt[-8:] + self.probe.calls([CALL])
-        closeness = {
-            format: (max(matches), self._region_evidence(format, self._evidence))
-            for format in self._known
-            if (
-                matches := [
-                    (syntax.cue is not Cue.LINE_START, -place, evidence.is_exact(syntax, reply))
-                    for place, syntax in enumerate(format.calls)
-                    if evidence.is_shown(syntax, reply)
-                ]
-            )
-        }
+        closeness: dict[Format, tuple[tuple[bool, int, bool], int]] = {}
+        for format in self._known:
+            # Best is a syntax that has a marker, is the format's first, and has its whitespace.
+            ranks = [
+                (syntax.cue is not Cue.LINE_START, -place, evidence.is_exact(syntax, reply))
+                for place, syntax in enumerate(format.calls)
+                if evidence.is_shown(syntax, reply)
+            ]
+            if ranks:
+                closeness[format] = max(ranks), self._region_evidence(format, self._evidence)
         return sorted(closeness, key=closeness.__getitem__, reverse=True)
 
     def _mentioned(self, text: str) -> Format | None:

@@ -14,6 +14,7 @@ from tercet.parser.grammar.markup import Markup
 from tercet.parser.grammar.reply import ReplyWriter
 from tercet.parser.grammar.request import GrammarRequest
 from tercet.parser.opening import Opening, read_opening
+from tercet.parser.tools import check_names
 
 CACHE_CHARACTERS = 8 << 20
 
@@ -34,8 +35,9 @@ def build_grammar(
     With no vocabulary, every marker is spelled as text.
 
     Raises:
-        InvalidInputError: A schema or grammar is malformed, cannot be enforced or is over a limit.
+        InvalidInputError: A tool or grammar is malformed, cannot be enforced or is over a limit.
     """
+    check_names([tool.name for tool in request.tools], format)
     has_calls = request.tools and (format.calls or request.must_call)
     has_budget = format.reasoning and request.max_reasoning_tokens is not None
     if not (has_calls or has_budget or request.answer):

@@ -4,6 +4,7 @@ import re
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 from tercet.constraints.rules import Rules, either
 from tercet.constraints.schema.document import check_time
@@ -41,6 +42,7 @@ class Layout:
     closer: str
 
     @staticmethod
+    @lru_cache(maxsize=1024)
     def of(syntax: CallSyntax) -> "Layout":
         """The layout of `syntax`."""
         head, tail = syntax.call_open, syntax.call_close

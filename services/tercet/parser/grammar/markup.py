@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from tercet.constraints.rules import literal
 from tercet.parser.description import HOLE
@@ -44,7 +44,7 @@ class Markup:
 
     def write(self, pattern: str, **values: str) -> str:
         """The expression for `pattern`."""
-        return spell(self.parts(pattern, **values))
+        return _write(self, pattern, **values)
 
     @cached_property
     def _ids(self) -> Mapping[str, int]:
@@ -56,20 +56,21 @@ class Markup:
         return re.compile(f"({'|'.join(map(re.escape, longest_first)) or '(?!)'})")
 
 
-def lexemes(parts: Iterable[Part]) -> list[str]:
-    """The expression for each lexeme of `parts`."""
-    written: list[str] = []
-    for part in parts:
-        if isinstance(part, str):
-            written += map(literal, _LEXEME.findall(part))
-        else:
-            written.append(_FREE_HOLES[part.name] if isinstance(part, Hole) else f"<[{part}]>")
-    return written
+# A format's fixed markup is the same in every grammar.
+@lru_cache(maxsize=4096)
+def _write(markup: Markup, pattern: str, **values: str) -> str:
+    return spell(markup.parts(pattern, **values))
 
 
 def spell(parts: Iterable[Part]) -> str:
     """The expression for `parts`."""
-    return " ".join(lexemes(parts)) or '""'
+    lexemes: list[str] = []
+    for part in parts:
+        if isinstance(part, str):
+            lexemes += map(literal, _LEXEME.findall(part))
+        else:
+            lexemes.append(_FREE_HOLES[part.name] if isinstance(part, Hole) else f"<[{part}]>")
+    return " ".join(lexemes) or '""'
 
 
 def leading_text(parts: list[Part]) -> tuple[str, list[Part]]:

@@ -6,11 +6,12 @@ wins over the free text around it as soon as it is complete.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import pairwise
 
 from tercet.constraints.rules import ANY_TEXT, Rules, either, literal
 from tercet.parser.grammar.markup import Markup, leading_text, spell
-from tercet.parser.reading.pattern import ATOM, is_tag
+from tercet.parser.markers import ATOM, is_tag
 
 SPACE = r"/[ \t\r\n]*/"
 
@@ -78,10 +79,10 @@ class Prose:
         """
         exits: dict[object, Exit] = {}
         for closer in closers:
-            text = first_marker(self._markup, closer)
+            text = trigger_text(self._markup, closer)
             rest = self._markup.parts(closer.lstrip().removeprefix(text))
             exits.setdefault(text or tuple(rest[:1]), Exit(loosely(text), f"{spell(rest)} {then}"))
-        texts = dict.fromkeys(first_marker(self._markup, pattern) for pattern in banned)
+        texts = dict.fromkeys(trigger_text(self._markup, pattern) for pattern in banned)
         bans = [Exit(loosely(text)) for text in texts if text not in exits]
         if max_tokens is None:
             return self.until(list(exits.values()), bans, may_end=may_end)
@@ -106,7 +107,8 @@ class Prose:
         return self._rules.rule(way.after(text), "lazy", *options)
 
 
-def first_marker(markup: Markup, pattern: str) -> str:
+@lru_cache(maxsize=1024)
+def trigger_text(markup: Markup, pattern: str) -> str:
     """The text of `pattern` up to its first tag or hole; empty if only a token completes it."""
     text, rest = leading_text(markup.parts(pattern.lstrip()))
     if tag := next((atom for atom in ATOM.finditer(text) if is_tag(atom[0])), None):
@@ -114,6 +116,7 @@ def first_marker(markup: Markup, pattern: str) -> str:
     return "" if any(isinstance(part, int) for part in rest) else text.rstrip()
 
 
+@lru_cache(maxsize=1024)
 def loosely(text: str) -> str:
     """A terminal's body for `text` as the parser finds it, whatever whitespace it has."""
     atoms = [atom for atom in ATOM.findall(text) if not atom.isspace()]

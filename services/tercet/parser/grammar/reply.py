@@ -101,7 +101,7 @@ class ReplyWriter:
             return f"{opener} {self._answer.expression} {closed}"
         if closer:
             calls = f"({_GAP} {self._calls.whole(self._layout)})?" if self._calls else ""
-            openers = [each.open or each.call_open for each in self._format.calls]
+            openers = [each.start for each in self._format.calls]
             banned = [*self._format.breaks, *(openers if self._request.tools else ())]
             return f"{opener} {self._prose.region([closer], calls, may_end=True, banned=banned)}"
         names = [tool.name for tool in self._request.tools]

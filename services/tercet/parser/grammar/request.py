@@ -49,8 +49,6 @@ class GrammarRequest:
 
     def __post_init__(self) -> None:
         names = {tool.name for tool in self.tools}
-        if len(names) < len(self.tools) or "" in names:
-            raise InvalidInputError("Each tool needs a name of its own.", field="tools")
         if self.named and self.mode is Mode.NONE:
             raise _bad_choice("names a tool and also forbids calls")
         if self.named and self.named not in names:

@@ -9,14 +9,14 @@ from dataclasses import replace
 
 from tercet.constraints.rules import ANY_TEXT, Rules, either, literal
 from tercet.constraints.schema.notation import quote
-from tercet.parser.description import CallSyntax, Cue, Envelope, JsonArguments
+from tercet.parser.description import NAME_KEYS, CallSyntax, Cue, Envelope, JsonArguments
 from tercet.parser.grammar.calls import Calls, Layout
 from tercet.parser.grammar.markup import Markup
-from tercet.parser.grammar.prose import SPACE, Exit, first_marker, loosely
+from tercet.parser.grammar.prose import SPACE, Exit, loosely, trigger_text
 
 # A way with nothing but a name to go by costs a lexeme for each tool in all free text.
 _MOST_TOOLS_FOR_SPARE_WAYS = 16
-_NAME_KEY = '/"(name|tool_name|function_name|tool|function)"/'
+_NAME_KEY = f'/"({"|".join(NAME_KEYS)})"/'
 _ENVELOPE_START = rf'"{{" {SPACE} (/"type": ?"function",/ {SPACE})? {_NAME_KEY} {SPACE} ":"'
 
 
@@ -55,8 +55,8 @@ class WaysIn:
             layout = Layout.of(syntax)
             start = layout.opener + syntax.call_open
             # A word that may be prose commits the reply only together with what follows it.
-            cue = start if syntax.cue is Cue.WORD else syntax.open or syntax.call_open
-            text = first_marker(self._markup, cue)
+            cue = start if syntax.cue is Cue.WORD else syntax.start
+            text = trigger_text(self._markup, cue)
             marker = text or tuple(self._markup.parts(start.lstrip())[:1])
             if marker in seen:
                 continue

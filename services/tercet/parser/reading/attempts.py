@@ -2,16 +2,26 @@
 
 import re
 from collections.abc import Iterable
+from typing import NamedTuple
 
-from tercet.parser.description import Cue, Envelope
+from tercet.parser.description import Cue
 from tercet.parser.events import Context
+from tercet.parser.reading.call_markup import CallMarkup
 from tercet.parser.reading.calls import CallWriter
 from tercet.parser.reading.pattern import Pattern
-from tercet.parser.reading.section import Markup, SectionReader
+from tercet.parser.reading.section import SectionReader
 from tercet.parser.reading.source import MalformedError, Source, Wait
 
 _SENTENCE_GOES_ON = re.compile(r" \w|[`'\".,;)]")
 _WORD_CHARACTERS = 64
+
+
+class _Failure(NamedTuple):
+    """An attempt that must be reported as an invalid call, unless another syntax reads its text."""
+
+    end: int
+    reader: SectionReader
+    problem: str
 
 
 class CallFinder:
@@ -33,7 +43,7 @@ class CallFinder:
         self._tried_up_to = source.offset
 
     def read(
-        self, candidates: Iterable[Markup], *, mid_line: bool = False, only_valid: bool = False
+        self, candidates: Iterable[CallMarkup], *, mid_line: bool = False, only_valid: bool = False
     ) -> Wait[bool]:
         """Read calls, if they begin here.
 
@@ -43,10 +53,13 @@ class CallFinder:
         """
         source, start = self._source, self._source.offset
         retrying = start < self._tried_up_to
-        invalid: list[tuple[int, SectionReader, str]] = []
+        failures: list[_Failure] = []
+        first = yield from source.peek()
         for markup in candidates:
+            if markup.initials and first not in markup.initials:
+                continue
             certain = markup.syntax.cue is Cue.MARKER and not only_valid
-            if (retrying and not certain) or not (yield from self._is_cued(markup)):
+            if (retrying and not certain) or not (yield from self._is_cued(markup, first)):
                 continue
             unwraps = not self._context.constrained_answer
             reader = SectionReader(source, self._calls, markup, unwraps=unwraps)
@@ -58,33 +71,31 @@ class CallFinder:
                     yield from self._abort(reader, str(error))
                     return True
                 if certain or (self._is_cut_off() and self._calls.names_offered_tool):
-                    invalid.append((source.offset, reader, str(error)))
+                    failures.append(_Failure(source.offset, reader, str(error)))
             else:
                 if certain or self._calls.committed:
                     self._calls.commit()
                     return True
             self._tried_up_to = max(self._tried_up_to, source.offset)
             source.seek(start)
-        if not invalid:
+        if not failures:
             return False
-        return (yield from self._give_up(*max(invalid, key=lambda each: each[0]), mid_line))
+        return (yield from self._give_up(max(failures, key=lambda each: each.end), mid_line))
 
-    def _is_cued(self, markup: Markup) -> Wait[bool]:
-        source = self._source
+    def _is_cued(self, markup: CallMarkup, first: str) -> Wait[bool]:
         if markup.cue:
-            return (yield from source.looks_at(markup.cue))
-        if markup.is_bare_name:
-            first = yield from source.peek()
-            for name in self._context.tools:
-                if name[:1] == first and (yield from source.sees(name)):
-                    return True
-            return False
-        is_json = isinstance(markup.syntax.body, Envelope)
-        return (yield from source.peek()) in (("[", "{") if is_json else ("[",))
+            return (yield from self._source.looks_at(markup.cue))
+        if not markup.is_bare_name:
+            return bool(first)
+        for name in self._context.tools:
+            if name[:1] == first and (yield from self._source.sees(name)):
+                return True
+        return False
 
-    def _give_up(self, end: int, reader: SectionReader, problem: str, mid_line: bool) -> Wait[bool]:
+    def _give_up(self, furthest: _Failure, mid_line: bool) -> Wait[bool]:
         """No syntax read the text. Report it as an invalid call, unless it mentions a marker."""
         source, start = self._source, self._source.offset
+        end, reader, problem = furthest
         self._calls.attempt(held=False)
         yield from source.match(*reader.markup.cue)
         is_brief = end - source.offset <= _WORD_CHARACTERS

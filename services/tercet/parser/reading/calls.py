@@ -1,23 +1,18 @@
 """Turns what the readers find into call events, and decides which calls may be run."""
 
 import secrets
+import string
 from dataclasses import dataclass, field
 
 from tercet.errors import InvalidInputError
 from tercet.json_text import load_json
 from tercet.parser.description import IdStyle
-from tercet.parser.events import (
-    CallAborted,
-    CallArguments,
-    CallEnd,
-    CallStart,
-    Context,
-    Event,
-)
-from tercet.parser.reading.bare_values import ValueSchema, quote
+from tercet.parser.events import CallAborted, CallArguments, CallEnd, CallStart, Context, Event
+from tercet.parser.reading.bare_values import quote
 from tercet.parser.reading.source import Source
+from tercet.parser.reading.value_schema import ValueSchema
 
-_ALPHANUMERICS = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
+_ALPHANUMERICS = string.ascii_letters + string.digits
 
 
 @dataclass(slots=True)
@@ -65,8 +60,9 @@ class CallWriter:
         """The schema of the current call's arguments."""
         name = self._call.name if self.offers(self._call.name) else None
         if name not in self._schemas:
-            root = self._context.tools[name] if name else {}
-            self._schemas[name] = ValueSchema(root, [root])
+            self._schemas[name] = ValueSchema.of_arguments(
+                self._context.tools[name] if name else {}
+            )
         return self._schemas[name]
 
     def offers(self, name: str) -> bool:

@@ -1,11 +1,12 @@
 """Reads calls out of JSON: an object with a name and arguments, alone, listed or wrapped."""
 
 import re
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
 from tercet.json_text import MAX_DEPTH
-from tercet.parser.description import Envelope
+from tercet.parser.description import NAME_KEYS, Envelope
 from tercet.parser.reading.calls import CallWriter
 from tercet.parser.reading.json_values import (
     NOT_JSON,
@@ -15,7 +16,6 @@ from tercet.parser.reading.json_values import (
 )
 from tercet.parser.reading.source import MalformedError, Source, Wait
 
-_NAME_KEYS = frozenset({"name", "tool_name", "function_name", "tool", "function"})
 _ARGUMENT_KEYS = frozenset({"arguments", "parameters", "args"})
 _ID_KEYS = frozenset({"id", "type", "tool_call_id", "index"})
 _NO_CALL = "it holds no tool name with arguments"
@@ -24,10 +24,30 @@ _NO_CALL = "it holds no tool name with arguments"
 @lru_cache(maxsize=256)
 def _keys(envelope: Envelope) -> tuple[frozenset[str], frozenset[str], frozenset[str]]:
     """The keys of the name, of the arguments, and of all that a call may hold."""
-    names = _NAME_KEYS.union(re.findall(r'"([^"]+)"\s*:\s*"\{name\}"', envelope.head))
+    names = frozenset(NAME_KEYS).union(re.findall(r'"([^"]+)"\s*:\s*"\{name\}"', envelope.head))
     arguments = _ARGUMENT_KEYS.union(re.findall(r'"([^"]+)"\s*:\s*\Z', envelope.head))
     others = re.findall(r'"([^"]+)"\s*:', envelope.head + envelope.tail)
     return names, arguments, names.union(arguments, _ID_KEYS, others)
+
+
+@dataclass(slots=True)
+class _Members:
+    """What the members of one object have shown so far.
+
+    Attributes:
+        early_arguments: Arguments that came before the name, as a value and as text.
+        is_call: Its call has begun.
+        wraps_call: A call was nested in it.
+        has_others: It has members that no call has, which could be arguments in a shape of its own.
+        is_definition: It describes a tool, as a model does when asked which it has.
+    """
+
+    name: str | None = None
+    early_arguments: tuple[Any, str] | None = None
+    is_call: bool = False
+    wraps_call: bool = False
+    has_others: bool = False
+    is_definition: bool = False
 
 
 class EnvelopeReader:
@@ -91,59 +111,58 @@ class EnvelopeReader:
         return found
 
     def _object(self, depth: int) -> Wait[bool]:
-        source, calls = self._source, self._calls
-        name: str | None = None
-        early_arguments: tuple[Any, str] | None = None
-        is_call = wraps_call = has_other_keys = is_definition = False
+        source, calls, seen = self._source, self._calls, _Members()
         source.take()
         more = (yield from source.skip_space()) != "}"
         while more:
-            key, first = yield from self._key()
-            has_arguments = is_call or early_arguments is not None
-            if first == "{" and name is None and not wraps_call and self._is_name(key):
-                # One such object may hold several calls.
-                if is_call:
-                    calls.complete()
-                calls.begin(key)
-                is_call = True
+            name = yield from self._member(seen, depth)
+            if name is not None:
+                calls.begin(name)
+                seen.is_call = True
                 yield from read_json_arguments(source, calls)
-            elif key in self._name_keys and first == '"':
-                again, _ = yield from read_json(source)
-                if name not in (None, again):
-                    raise MalformedError("it has two names")
-                name = again
-            elif key in self._argument_keys and not wraps_call and not is_definition:
-                if has_arguments:
-                    raise MalformedError("it has two sets of arguments")
-                if name is None:
-                    early_arguments = yield from read_json(source)
-                else:
-                    calls.begin(name)
-                    is_call = True
-                    yield from read_json_arguments(source, calls)
-            else:
-                has_other_keys |= key not in self._call_keys
-                # A model that is asked about its tools repeats their definitions.
-                is_definition |= key == "description" and not self._marked
-                if has_other_keys and not self._unwraps:
-                    raise MalformedError(_NO_CALL)
-                if is_call and is_definition:
-                    calls.spoil("it is the definition of a tool")
-                if is_call:
-                    yield from read_json(source)
-                else:
-                    wraps_call |= yield from self._value(depth + 1)
             more = yield from self._comma()
         source.take()
-        if not is_call and not wraps_call and not is_definition and name is not None:
-            # Other keys could be the arguments under a name that we do not know.
-            is_call = early_arguments is not None or (self._marked and not has_other_keys)
-            if is_call:
-                calls.begin(name)
-                write_arguments(calls, *(early_arguments or (None, "")))
-        if is_call:
+        if seen.name is not None and not (seen.is_call or seen.wraps_call or seen.is_definition):
+            takes_no_arguments = self._marked and not seen.has_others
+            if seen.early_arguments or takes_no_arguments:
+                calls.begin(seen.name)
+                seen.is_call = True
+                write_arguments(calls, *(seen.early_arguments or (None, "")))
+        if seen.is_call:
             calls.complete()
-        return is_call or wraps_call
+        return seen.is_call or seen.wraps_call
+
+    def _member(self, seen: _Members, depth: int) -> Wait[str | None]:
+        """Read a member or, where a call's arguments come next, stop and give its tool's name."""
+        source, calls = self._source, self._calls
+        key, first = yield from self._key()
+        if first == "{" and seen.name is None and not seen.wraps_call and self._is_name(key):
+            if seen.is_call:  # One such object may hold several calls.
+                calls.complete()
+            return key
+        if key in self._name_keys and first == '"':
+            name, _ = yield from read_json(source)
+            if seen.name not in (None, name):
+                raise MalformedError("it has two names")
+            seen.name = name
+        elif key in self._argument_keys and not seen.wraps_call and not seen.is_definition:
+            if seen.is_call or seen.early_arguments:
+                raise MalformedError("it has two sets of arguments")
+            if seen.name is not None:
+                return seen.name
+            seen.early_arguments = yield from read_json(source)
+        else:
+            if key not in self._call_keys and not self._unwraps:
+                raise MalformedError(_NO_CALL)
+            seen.has_others |= key not in self._call_keys or first in ("{", "[")
+            seen.is_definition |= key == "description" and not self._marked
+            if seen.is_call and seen.is_definition:
+                calls.spoil("it is the definition of a tool")
+            if seen.is_call:
+                yield from read_json(source)
+            else:
+                seen.wraps_call |= yield from self._value(depth + 1)
+        return None
 
     def _is_name(self, key: str) -> bool:
         """Whether a key is itself a tool's name, in the formats that write it so."""

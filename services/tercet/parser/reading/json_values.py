@@ -6,7 +6,7 @@ from typing import Any
 from tercet.errors import InvalidInputError
 from tercet.json_text import load_json
 from tercet.parser.reading.calls import CallWriter
-from tercet.parser.reading.source import MalformedError, Sink, Source, Wait
+from tercet.parser.reading.source import MalformedError, Sink, Source, Wait, discard
 
 _STRING_TEXT = r'(?:[^"\\\x00-\x1f]++|\\[^\x00-\x1f])*+'
 _skip_string_text = re.compile(_STRING_TEXT)
@@ -62,7 +62,7 @@ def read_json(source: Source) -> Wait[tuple[Any, str]]:
     first = yield from source.skip_space()
     start = source.offset
     if first and first in '{["':
-        yield from copy_json(source, len)
+        yield from copy_json(source, discard)
     else:
         yield from source.read_until(_SCALAR_END)
     text = source.slice(start, source.offset)

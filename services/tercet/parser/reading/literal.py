@@ -3,15 +3,11 @@
 import codecs
 import json
 import re
+from contextlib import suppress
 
 from tercet.json_text import MAX_DEPTH
 from tercet.parser.description import Literal
-from tercet.parser.reading.bare_values import (
-    CONSTANTS,
-    python_json,
-    quote,
-    typed_json,
-)
+from tercet.parser.reading.bare_values import CONSTANTS, python_json, quote, typed_json
 from tercet.parser.reading.calls import CallWriter
 from tercet.parser.reading.source import MalformedError, Sink, Source, Wait, first_of
 
@@ -39,10 +35,13 @@ class LiteralReader:
         self._nested_separator = self._separator if body.quote else ","
 
     def read(self) -> Wait[None]:
-        source, body, prefix = self._source, self._body, "{"
+        source, body = self._source, self._body
+        prefix, separated = "{", True
         if not (yield from self._accept(body.open.strip())):
             raise MalformedError("its arguments are missing")
         while not (yield from self._accept(body.close.strip())):
+            if not separated:
+                raise MalformedError(f"{self._separator} or {body.close.strip()} was expected")
             key = yield from self._key((yield from source.skip_space()), self._assign)
             self._write(f"{prefix}{key}: ")
             first = yield from source.skip_space()
@@ -50,8 +49,7 @@ class LiteralReader:
                 yield from self._delimited_value(self._calls.schema.child(json.loads(key)).types)
             else:
                 yield from self._value(first, 1)
-            yield from self._accept(self._separator)
-            prefix = ", "
+            prefix, separated = ", ", (yield from self._accept(self._separator))
         if prefix == "{":
             self._write(prefix)
 
@@ -60,8 +58,10 @@ class LiteralReader:
         following = yield from self._source.skip_space()
         if len(literal) != 1:
             return (yield from self._source.accept(literal))
-        self._source.position += following == literal
-        return following == literal
+        if following != literal:
+            return False
+        self._source.position += 1
+        return True
 
     def _key(self, first: str, assign: str) -> Wait[str]:
         """Consume a bare or quoted key and what follows it. Gives the key as JSON."""
@@ -120,7 +120,7 @@ class LiteralReader:
             mark = (yield from source.peek(2))[1:] if raw else first
             if mark not in _STRING_STOPS:
                 return False
-            source.position += raw + 1
+            source.position += 2 if raw else 1
             sink('"')
             yield from self._copy_python_string(mark, write, None if raw else sink)
         sink('"')
@@ -159,12 +159,12 @@ class LiteralReader:
     def _long_escape(self, length: int) -> Wait[str]:
         """A numeric or named escape, as a JSON escape, so that the halves of a pair join."""
         found = _LONG_ESCAPE.match((yield from self._source.peek(length)))
-        try:
-            character = codecs.decode(found[0] if found else "\\", "unicode_escape")
-        except (UnicodeDecodeError, DeprecationWarning):
-            raise MalformedError("a string has a broken escape") from None
-        self._source.take(len(found[0]) if found else 0)
-        return json.dumps(character)[1:-1]
+        if found:
+            with suppress(UnicodeDecodeError, DeprecationWarning):
+                character = codecs.decode(found[0], "unicode_escape")
+                self._source.take(len(found[0]))
+                return json.dumps(character)[1:-1]
+        raise MalformedError("a string has a broken escape")
 
 
 def _scalar(word: str) -> str:

@@ -6,15 +6,7 @@ from functools import cached_property, lru_cache
 from itertools import pairwise
 
 from tercet.parser.description import HOLE
-
-ATOM = re.compile(
-    r"<+[^<>\n]+>+|\[+[/|\w:-]+\]+|[⟦«‹【〈《「][^\n⟦«‹【〈《「⟧»›】〉》」]+[⟧»›】〉》」]|\w+|.",
-    re.DOTALL,
-)
-"""Cuts markup into bracketed tags, words and single characters."""
-
-FENCE = "```"
-NAME_CHARACTER = r"[\w.:/-]"
+from tercet.parser.markers import ATOM, NAME_CHARACTER, is_tag
 
 # Every hole and gap is bounded, so a pattern is decided within a few hundred characters.
 _GAP = r"\s{0,64}+"
@@ -26,11 +18,6 @@ _HOLES = {
     "index": r"\d{1,9}",
     "any": r"[^\n]{0,64}?",
 }
-
-
-def is_tag(atom: str) -> bool:
-    """Whether an atom is a bracketed tag, not a word or a character."""
-    return len(atom) > 1 and not re.match(r"\w", atom)
 
 
 class Pattern:
@@ -83,20 +70,6 @@ def patterns(spellings: Iterable[str]) -> tuple[Pattern, ...]:
 def scanner(candidates: Iterable[Pattern]) -> re.Pattern[str]:
     """Finds the next place where any of the patterns might match."""
     return re.compile("|".join(dict.fromkeys(each.beginning for each in candidates)) or "(?!)")
-
-
-def first_marker(spelling: str) -> str:
-    """As much of an opener as commits a model to it: the tags before its first hole."""
-    literal = HOLE.split(spelling)[0]
-    ends = [atom.end() for atom in ATOM.finditer(literal) if is_tag(atom[0])]
-    return literal[: ends[-1]] if ends else spelling
-
-
-def last_marker(spelling: str) -> str:
-    """The end of a closer, from its last line or the last tag on that."""
-    line = spelling.strip().rpartition("\n")[2]
-    starts = [atom.start() for atom in ATOM.finditer(line) if is_tag(atom[0])]
-    return line[starts[-1] :] if starts else line
 
 
 def _or_end(steps: Iterable[str]) -> str:

@@ -1,50 +1,15 @@
 """Reads the markup around calls in one syntax, and finds the way out of a malformed call."""
 
-from functools import lru_cache
-
-from tercet.parser.description import CallSyntax, Cue, Envelope, JsonArguments, Literal, Tagged
+from tercet.parser.description import Cue, Envelope, JsonArguments, Literal, Tagged
+from tercet.parser.reading.call_markup import CallMarkup
 from tercet.parser.reading.calls import CallWriter
 from tercet.parser.reading.envelope import EnvelopeReader
 from tercet.parser.reading.json_values import read_json_arguments
 from tercet.parser.reading.literal import LiteralReader
-from tercet.parser.reading.pattern import (
-    Pattern,
-    first_marker,
-    last_marker,
-    pattern,
-    patterns,
-    scanner,
-)
-from tercet.parser.reading.source import MalformedError, Source, Wait
+from tercet.parser.reading.pattern import Pattern, pattern, scanner
+from tercet.parser.reading.source import MalformedError, Source, Wait, discard
 from tercet.parser.reading.tagged import TaggedReader
 
-
-class Markup:
-    """The compiled patterns of a call syntax. Each is a tuple, empty where the syntax has none."""
-
-    def __init__(self, syntax: CallSyntax) -> None:
-        self.syntax = syntax
-        self.open, self.call_open, self.call_close, self.separator, self.close = (
-            patterns([spelling])
-            for spelling in (
-                syntax.open,
-                syntax.call_open,
-                syntax.call_close,
-                syntax.separator,
-                syntax.close,
-            )
-        )
-        self.name_comes_first = syntax.call_open.startswith("{name}")
-        opener = syntax.open.strip() or ("" if self.name_comes_first else syntax.call_open)
-        self.cue = patterns([first_marker(opener)])
-        self.next_call = self.call_open or patterns(["{"])
-        if self.name_comes_first and isinstance(syntax.body, Literal):
-            self.next_call = patterns([syntax.call_open + syntax.body.open])
-        self.is_bare_name = not self.cue and self.name_comes_first and not syntax.listed
-        self.last_marker = patterns([last_marker(syntax.close.strip() or syntax.call_close)])
-
-
-compile_markup = lru_cache(maxsize=1024)(Markup)
 _PUNCTUATION = (pattern(","), pattern(";"))
 
 
@@ -55,7 +20,9 @@ class SectionReader:
         unwraps: A JSON envelope may be nested in another object.
     """
 
-    def __init__(self, source: Source, calls: CallWriter, markup: Markup, *, unwraps: bool) -> None:
+    def __init__(
+        self, source: Source, calls: CallWriter, markup: CallMarkup, *, unwraps: bool
+    ) -> None:
         self._source = source
         self._calls = calls
         self._unwraps = unwraps
@@ -87,7 +54,7 @@ class SectionReader:
         source, markup = self._source, self.markup
         siblings = markup.call_open if markup.open and not markup.name_comes_first else ()
         stops = scanner((*markup.last_marker, *siblings, *openers))
-        while (yield from source.copy_until(stops, len)):
+        while (yield from source.copy_until(stops, discard)):
             if (yield from source.match(*markup.last_marker)):
                 break
             if (yield from source.looks_at(siblings)):
@@ -166,13 +133,14 @@ class SectionReader:
         if (yield from source.match(*markup.call_close)):
             return
         # Brackets show that the arguments are whole, so the model may go on without the closer.
-        if not isinstance(markup.syntax.body, Tagged) and (
-            (yield from source.looks_at(markup.call_open + markup.close))
-            if following
-            else not source.cut_off
-        ):
-            return
-        raise MalformedError("its closing marker is missing")
+        if isinstance(markup.syntax.body, Tagged):
+            may_omit = False
+        elif following:
+            may_omit = yield from source.looks_at(markup.call_open + markup.close)
+        else:
+            may_omit = not source.cut_off
+        if not may_omit:
+            raise MalformedError("its closing marker is missing")
 
     def _close(self) -> Wait[bool]:
         if not self.markup.close:

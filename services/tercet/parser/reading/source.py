@@ -21,6 +21,10 @@ Sink = Callable[[str], object]
 VISIBLE = re.compile(r"\S")
 
 
+def discard(_: str) -> None:
+    """The sink for text that is not wanted, or that will be sliced out later."""
+
+
 class MalformedError(Exception):
     """The text at the reading position cannot continue a call. The message says why."""
 
@@ -128,7 +132,8 @@ class Source:
     def sees(self, literal: str) -> Wait[bool]:
         """Whether exactly this text comes next."""
         found = yield from self.accept(literal)
-        self.position -= len(literal) * found
+        if found:
+            self.position -= len(literal)
         return found
 
     def copy_through(self, literal: str, sink: Sink) -> Wait[None]:

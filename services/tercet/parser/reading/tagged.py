@@ -5,10 +5,11 @@ from functools import lru_cache
 
 from tercet.json_text import MAX_DEPTH
 from tercet.parser.description import Tagged
-from tercet.parser.reading.bare_values import ValueSchema, quote, typed_json
+from tercet.parser.reading.bare_values import quote, typed_json
 from tercet.parser.reading.calls import CallWriter
 from tercet.parser.reading.pattern import Pattern, pattern, scanner
 from tercet.parser.reading.source import MalformedError, Sink, Source, Wait
+from tercet.parser.reading.value_schema import ValueSchema
 
 _ONLY_TEXT = frozenset({"string"})
 _LONGEST_SCALAR = 64
@@ -61,7 +62,7 @@ class TaggedReader:
         raise MalformedError("an argument or the end of the call was expected")
 
     def _value(self, tag: re.Match[str], schema: ValueSchema, depth: int) -> Wait[None]:
-        yield from self._source.accept(self._frame)
+        yield from self._skip_frame()
         types = self._types(tag, schema)
         if self._body.item_key and (yield from self._elements(tag["key"], schema, depth)):
             return
@@ -75,6 +76,15 @@ class TaggedReader:
             self._calls.write("[]" if "array" in types else "{}" if "object" in types else '""')
         else:
             value.close(_ONLY_TEXT if value.text in schema.listed_strings else types)
+
+    def _skip_frame(self) -> Wait[None]:
+        """Consume the whitespace before a value. If its lines end in CRLF, so do the closer's."""
+        close = self._body.close
+        if not (yield from self._source.accept(self._frame)) and (
+            yield from self._source.accept(self._frame.replace("\n", "\r\n"))
+        ):
+            close = close.replace("\n", "\r\n")
+        self._closers, self._scanner = _closers(close)
 
     def _types(self, tag: re.Match[str], schema: ValueSchema) -> frozenset[str]:
         """The types that the tag declares or, failing that, the schema allows."""

@@ -1,0 +1,162 @@
+"""What a tool's schema says of the type of each value in its arguments."""
+
+from collections import defaultdict
+from contextlib import suppress
+from functools import cached_property
+from typing import Any
+
+from referencing import Registry, Resource
+from referencing.exceptions import Unresolvable
+from referencing.jsonschema import DRAFT202012
+
+from tercet.parser.description import JSON_TYPES
+from tercet.parser.events import Schema
+from tercet.parser.reading.bare_values import JSON_TYPE_OF
+
+Types = frozenset[str]
+
+_ANY_TYPE = frozenset(JSON_TYPES)
+_NOTHING: tuple[object, ...] = (False, {"not": {}})
+_UNIONS = ("anyOf", "oneOf")
+_DEEPEST_CHAIN = 48
+# Loose names that tool definitions use in practice.
+_TYPE_SYNONYMS = {kind.__name__: name for kind, name in JSON_TYPE_OF.items()} | {"tuple": "array"}
+_IMPLIED_TYPES = {"properties": "object", "items": "array", "prefixItems": "array"}
+# The library assumes a well-formed schema, so a malformed one fails in any of these.
+_BAD_REFERENCE = (Unresolvable, AttributeError, TypeError, ValueError)
+
+
+class _Document:
+    """One tool's whole schema. References resolve inside it and are never fetched."""
+
+    def __init__(self, root: Schema) -> None:
+        self._root = root
+        self._types: dict[int, Types] = {}
+
+    def parts(self, schema: Schema) -> list[Any]:
+        """The subschemas that all apply to the same value."""
+        parts = list(_as_list(schema.get("allOf")))
+        if isinstance(reference := schema.get("$ref"), str):
+            with suppress(*_BAD_REFERENCE):
+                parts.append(self._registry.resolver().lookup(reference).contents)
+        return parts
+
+    def types(self, schema: Any, depth: int = 0) -> Types:
+        """At least the types of the values that a subschema allows."""
+        if schema in _NOTHING:
+            return Types()
+        if not isinstance(schema, dict) or depth > _DEEPEST_CHAIN:
+            return _ANY_TYPE
+        if id(schema) not in self._types:
+            self._types[id(schema)] = Types()  # A reference back to it adds nothing.
+            types = _own_types(schema)
+            for part in self.parts(schema):
+                types &= self.types(part, depth + 1)
+            for options in filter(None, (_as_list(schema.get(key)) for key in _UNIONS)):
+                types &= Types().union(*(self.types(each, depth + 1) for each in options))
+            self._types[id(schema)] = types | {"null"} if schema.get("nullable") is True else types
+        return self._types[id(schema)]
+
+    @cached_property
+    def _registry(self) -> Registry[Any]:
+        resource = Resource.from_contents(self._root, DRAFT202012)
+        registry: Registry[Any] = Registry().with_resource("", resource)
+        with suppress(*_BAD_REFERENCE):
+            return registry.crawl()  # Otherwise each anchor would be sought afresh.
+        return registry
+
+
+class ValueSchema:
+    """The schemas that may describe one value.
+
+    It errs towards allowing a type: the grammar and the tool are the ones that validate.
+    """
+
+    def __init__(self, document: _Document, schemas: list[Any]) -> None:
+        self._document = document
+        self._children: dict[str, ValueSchema] = {}
+        self._branches: list[Schema] = []
+        waiting, seen = list(schemas), set()
+        while waiting:
+            schema = waiting.pop()
+            if isinstance(schema, dict) and id(schema) not in seen:
+                seen.add(id(schema))
+                self._branches.append(schema)
+                waiting += document.parts(schema) + _cases(schema)
+        stated = [types for types in map(document.types, schemas) if types != _ANY_TYPE]
+        implied = Types(kind for keyword, kind in _IMPLIED_TYPES.items() if self._gather(keyword))
+        self.types = Types().union(*stated) or implied or _ANY_TYPE
+        self.listed_strings = {
+            value
+            for schema in self._branches
+            for value in _listed_values(schema)
+            if isinstance(value, str)
+        }
+
+    @classmethod
+    def of_arguments(cls, schema: Schema) -> "ValueSchema":
+        """The schema of a tool's whole arguments object."""
+        return cls(_Document(schema), [schema])
+
+    def child(self, key: str) -> "ValueSchema":
+        """The schema of the member with this key."""
+        if key not in self._declared:
+            return self._undeclared
+        if key not in self._children:
+            self._children[key] = ValueSchema(self._document, self._declared[key])
+        return self._children[key]
+
+    @cached_property
+    def item(self) -> "ValueSchema":
+        """The schema of a list's items."""
+        return ValueSchema(self._document, self._gather("items") + self._gather("prefixItems"))
+
+    @cached_property
+    def _declared(self) -> dict[str, list[Any]]:
+        declared = defaultdict(list)
+        for key, schema in self._members("properties"):
+            declared[key].append(schema)
+        return declared
+
+    @cached_property
+    def _undeclared(self) -> "ValueSchema":
+        # A caller's regular expression is never run here, so any of them may apply.
+        patterned = [schema for _, schema in self._members("patternProperties")]
+        return ValueSchema(self._document, patterned + self._gather("additionalProperties"))
+
+    def _gather(self, keyword: str) -> list[Any]:
+        return [each for schema in self._branches for each in _as_list(schema.get(keyword))]
+
+    def _members(self, keyword: str) -> list[tuple[str, Any]]:
+        maps = [each for each in self._gather(keyword) if isinstance(each, dict)]
+        return [member for each in maps for member in each.items()]
+
+
+def _own_types(schema: Schema) -> Types:
+    """The types that a schema states itself, leaving its subschemas aside."""
+    written = [name.lower() for name in _as_list(schema.get("type")) if isinstance(name, str)]
+    declared = _ANY_TYPE.intersection(_TYPE_SYNONYMS.get(name, name) for name in written)
+    listed = Types(JSON_TYPE_OF[type(value)] for value in _listed_values(schema))
+    declared, listed = _with_integers(declared), _with_integers(listed)
+    return listed & declared or listed or declared or _ANY_TYPE
+
+
+def _with_integers(types: Types) -> Types:
+    return types | {"integer"} if "number" in types else types
+
+
+def _cases(schema: Schema) -> list[Any]:
+    """The subschemas that apply to the same value only at times."""
+    cases = [each for key in (*_UNIONS, "then", "else") for each in _as_list(schema.get(key))]
+    for keyword in ("dependentSchemas", "dependencies"):
+        if isinstance(by_key := schema.get(keyword), dict):
+            cases += by_key.values()
+    return cases
+
+
+def _listed_values(schema: Schema) -> list[Any]:
+    return [schema["const"]] if "const" in schema else _as_list(schema.get("enum"))
+
+
+def _as_list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [] if value is None else [value]
