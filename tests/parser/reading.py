@@ -45,9 +45,16 @@ def new_parser(format, tools=TOOLS, **context):
 
 def stream(format, chunks, *, cut_off=False, **context):
     parser = new_parser(format, **context)
-    found, promises = [], []
+    found, promises, length = parser.feed(""), [], 0
+    passage = getattr(parser, "passage", None)
     for place, chunk in enumerate(chunks, start=1):
-        found += parser.feed(chunk)
+        found += (fresh := parser.feed(chunk))
+        length += len(chunk)
+        if passage and chunk[-1:].strip() and set(passage.until).isdisjoint(chunk):
+            kind = events.Reasoning if passage.reasoning else events.Content
+            assert fresh == [kind(chunk, length)], passage
+        else:
+            passage = getattr(parser, "passage", None)
         if not promises and getattr(parser, "verbatim", False):
             promises.append((len(found), "".join(chunks[place:])))
     found += parser.finish(cut_off=cut_off)

@@ -1,50 +1,32 @@
 """The streaming parser: one engine that reads any described format."""
 
+import re
 from collections.abc import Sequence
-from functools import lru_cache
+from typing import NamedTuple
 
-from tercet.parser.description import Cue, Format, Region
+from tercet.parser.description import Format
 from tercet.parser.events import Content, Context, Event, Reasoning, Span
 from tercet.parser.markers import FENCE
 from tercet.parser.opening import read_opening
 from tercet.parser.reading.attempts import CallFinder
-from tercet.parser.reading.call_markup import CallMarkup, compile_markup
+from tercet.parser.reading.call_markup import CallMarkup
 from tercet.parser.reading.calls import CallWriter
-from tercet.parser.reading.pattern import Pattern, pattern, patterns, scanner
+from tercet.parser.reading.format_markup import compile_format
+from tercet.parser.reading.pattern import Pattern, scanner
 from tercet.parser.reading.prose import ProseWriter
 from tercet.parser.reading.source import VISIBLE, Sink, Source, Wait, discard
 
-_NO_REGION = Region(())
-_NEWLINE = pattern("", "\n")
 _MAX_INDENT = 3  # As in Markdown, where a line that is indented further is code.
 
 
-class _Markers:
-    """A format's compiled patterns, grouped by where they count."""
+class Passage(NamedTuple):
+    """Further text is this kind of prose, as written, until it holds one of these characters.
 
-    def __init__(self, format: Format, reads_calls: bool) -> None:
-        reasoning, answer = format.reasoning or _NO_REGION, format.answer or _NO_REGION
-        self.breaks = patterns(format.breaks)
-        self.reasoning_open = patterns(reasoning.open)
-        self.reasoning_close = patterns(reasoning.close) + self.breaks
-        self.answer_open = patterns(answer.open)
-        self.answer_close = patterns(answer.close) + self.breaks
+    Whitespace at its end is excepted, since that may turn out to frame markup.
+    """
 
-        # A section is tried before a lone call that begins the same way, since it reads both.
-        syntaxes = sorted(format.calls if reads_calls else (), key=lambda each: not each.open)
-        self.calls = tuple(map(compile_markup, syntaxes))
-        self.line_calls = tuple(each for each in self.calls if each.syntax.cue is Cue.LINE_START)
-        self.inline_calls = tuple(each for each in self.calls if each not in self.line_calls)
-        self.marked_calls = tuple(each for each in self.calls if each.syntax.cue is Cue.MARKER)
-        self.call_markers = tuple(cue for each in self.marked_calls for cue in each.cue)
-
-        cues = [cue for each in self.inline_calls for cue in each.cue]
-        newline = [_NEWLINE] if self.line_calls else []
-        self.in_content = scanner([*self.answer_close, *cues, *newline])
-        self.in_reasoning = scanner(self.reasoning_close + self.call_markers)
-
-
-_compile_markers = lru_cache(maxsize=256)(_Markers)
+    until: str
+    reasoning: bool
 
 
 class StreamParser:
@@ -52,7 +34,7 @@ class StreamParser:
 
     def __init__(self, format: Format, context: Context) -> None:
         opening = read_opening(format, context.prompt_tail)
-        self._markers = markers = _compile_markers(format, bool(context.tools))
+        self._markers = markers = compile_format(format, bool(context.tools))
         self._source = source = Source(opening.lead, context.control_tokens)
         self._events: list[Event] = []
         self._reasoning = ProseWriter(Reasoning, source, self._events, begun=False)
@@ -64,12 +46,26 @@ class StreamParser:
         self._constrained = context.constrained_answer
         self._in_answer = opening.in_answer
         self._in_fence = self._past_markers = False
+        self._fresh_initials = markers.fresh_initials
+        if self._fresh_initials and any(each.is_bare_name for each in markers.calls):
+            self._fresh_initials += "".join(name[:1] for name in context.tools)
+        self._copying: tuple[ProseWriter, str | None] | None = None
         self._reader = self._read(opening.in_reasoning, fresh=not opening.mid_answer)
 
     @property
     def verbatim(self) -> bool:
         """Whether nothing is held back, and all further text will be content as it is written."""
         return self._past_markers and not self._content.is_holding
+
+    @property
+    def passage(self) -> Passage | None:
+        """What further text is sure to be, if the parser is amid prose and holds nothing back."""
+        if self._copying is None:
+            return None
+        writer, until = self._copying
+        if until is None or not writer.is_flowing:
+            return None
+        return Passage("".join(sorted(set(until))), writer is self._reasoning)
 
     def feed(self, text: str, control_spans: Sequence[Span] | None = None) -> list[Event]:
         """Read more text. `control_spans`, if known, are all the control tokens in this text."""
@@ -97,7 +93,8 @@ class StreamParser:
         source, write = self._source, self._content.write
         while fresh or self._markers_count:
             stop = VISIBLE if fresh else self._markers.in_content
-            if not (yield from source.copy_until(stop, write)):
+            until = self._fresh_initials if fresh else self._markers.content_initials
+            if not (yield from self._copy_prose(stop, write, self._content, until)):
                 return
             if source.text[source.position] == "\n":
                 fresh = yield from self._read_line_start()
@@ -108,6 +105,15 @@ class StreamParser:
             if fresh:
                 self._content.interrupt()
         yield from self._read_rest()
+
+    def _copy_prose(
+        self, stop: re.Pattern[str], sink: Sink, writer: ProseWriter, until: str | None
+    ) -> Wait[bool]:
+        """`Source.copy_until`, offering a passage while it waits."""
+        self._copying = writer, until
+        found = yield from self._source.copy_until(stop, sink)
+        self._copying = None
+        return found
 
     @property
     def _markers_count(self) -> bool:
@@ -170,7 +176,8 @@ class StreamParser:
             self._reasoning.interrupt()
         held_from: int | None = None
         sink: Sink = write
-        while (yield from source.copy_until(markers.in_reasoning, sink)):
+        until = markers.reasoning_initials
+        while (yield from self._copy_prose(markers.in_reasoning, sink, self._reasoning, until)):
             if (yield from source.looks_at(markers.reasoning_close)):
                 if held_from is not None:
                     write(source.slice(held_from, source.offset))
@@ -179,7 +186,7 @@ class StreamParser:
                 self._content.interrupt()
                 return
             if held_from is None and (yield from source.looks_at(markers.call_markers)):
-                held_from, sink = source.offset, discard
+                held_from, sink, until = source.offset, discard, None
             sink(source.take())
         if held_from is not None:
             source.seek(held_from)

@@ -2,7 +2,7 @@
 
 from functools import lru_cache
 
-from tercet.parser.description import HOLE, CallSyntax, Envelope, Literal
+from tercet.parser.description import CallSyntax, Envelope, Literal
 from tercet.parser.markers import first_marker, last_marker
 from tercet.parser.reading.pattern import patterns
 
@@ -32,7 +32,7 @@ class CallMarkup:
         self.cue = patterns([first_marker(opener)])
         self.is_bare_name = not self.cue and self.name_comes_first and not syntax.listed
         if self.cue or self.is_bare_name:
-            self.initials = HOLE.split(opener)[0][:1]
+            self.initials = self.cue[0].initial if self.cue else ""
         else:
             self.initials = "[{" if isinstance(syntax.body, Envelope) else "["
 

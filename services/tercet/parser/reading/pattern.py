@@ -29,6 +29,7 @@ class Pattern:
 
     def __init__(self, spelling: str, frame: str = "") -> None:
         self.spelling = spelling.strip()
+        self.initial = frame[:1] or HOLE.split(self.spelling)[0][:1]
         self._steps = [*map(re.escape, frame), *_steps(self.spelling)]
         # A name or word at the end must not be the start of a longer one.
         self._boundary = ""
@@ -70,6 +71,12 @@ def patterns(spellings: Iterable[str]) -> tuple[Pattern, ...]:
 def scanner(candidates: Iterable[Pattern]) -> re.Pattern[str]:
     """Finds the next place where any of the patterns might match."""
     return re.compile("|".join(dict.fromkeys(each.beginning for each in candidates)) or "(?!)")
+
+
+def initials(candidates: Iterable[Pattern]) -> str | None:
+    """The characters that the patterns begin with. None if one begins with a hole."""
+    found = [each.initial for each in candidates]
+    return "".join(found) if all(found) else None
 
 
 def _or_end(steps: Iterable[str]) -> str:

@@ -29,6 +29,11 @@ class ProseWriter:
     def is_holding(self) -> bool:
         return self._held_from is not None
 
+    @property
+    def is_flowing(self) -> bool:
+        """Whether the next text comes out exactly as written, but for whitespace at its end."""
+        return not (self.is_holding or self._after_markup)
+
     def write(self, text: str) -> None:
         """Add the text that ends at the reading position."""
         end = self._source.base + self._source.position
