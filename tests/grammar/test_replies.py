@@ -96,6 +96,13 @@ def test_undeclared_key_needs_the_schemas_leave(schema, open_ended):
     assert bool(allowed(tiny_writer(), [call("f", '{"x": 1}')], tools=tools)) == open_ended
 
 
+def test_undeclared_keys_may_stand_anywhere_among_the_declared_ones():
+    tools = (Tool("f", json.dumps(PLACE | {"additionalProperties": {"type": "null"}})),)
+    good = ['{"x": null, "days": 2, "city": ""}', '{"city": "", "x": null, "days": 2, "y": null}']
+    texts = [call("f", arguments) for arguments in [*good, '{"x": null}', '{"x": 1, "city": ""}']]
+    assert allowed(tiny_writer(), texts, tools=tools) == texts[:2]
+
+
 def test_tool_with_more_keys_than_bits_takes_them_in_declared_order():
     schema = {"properties": {f"k{n}": {"const": n} for n in range(70)}, "required": ["k69"]}
     texts = [call("f", '{"k1": 1, "k69": 69}'), call("f", '{"k1": 1}')]

@@ -70,4 +70,3 @@ def test_every_finished_answer_validates_and_a_refusal_harms_no_other(service):
     assert '"contains"' in refused.value.details()
     assert [text for schema, text in finished if not is_valid(schema, text)] == []
     assert len(finished) >= 0.9 * len(cases)
-    print(f"{model}: {len(finished)} of {len(cases)} finished, and all of those are valid")

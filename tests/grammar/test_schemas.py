@@ -217,16 +217,9 @@ def test_impossible_optional_key_is_never_begun():
     assert every_text(schema) == {"{}"}
 
 
-@pytest.mark.parametrize(
-    ("check", "seed"),
-    [
-        pytest.param(fuzz.check_meaning, 902, id="negation of a recursive schema"),
-        pytest.param(fuzz.check_arguments, 138, id="negation of a recursive schema, in a tool"),
-        pytest.param(fuzz.check_arguments, 81, id="undeclared keys before those in any order"),
-    ],
-)
-def test_past_finding_stays_fixed(check, seed):
-    assert check(seed)
+def test_negation_of_a_recursive_schema_is_read_to_its_end():
+    assert fuzz.check_meaning(902) == "compiled"
+    assert fuzz.check_arguments(138) == "partly enforced"
 
 
 @pytest.mark.parametrize("check", fuzz.CHECKS)
