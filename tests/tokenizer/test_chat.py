@@ -58,8 +58,18 @@ def test_arguments_suit_the_template_and_keep_their_spacing_where_it_allows(body
 def test_cut_off_arguments_are_replayed_as_text_or_refused_by_name():
     history = [ASK, Message("assistant", tool_calls=[ToolCall("1", "f", '{"n": "Os')])]
     assert render(each_call("{{ given }}"), history) == '{"n": "Os'
-    with pytest.raises(InvalidInputError, match=r"messages\[1\].tool_calls\[0\].arguments_json"):
-        render(each_call("{{ given | tojson }}"), history)
+    for form in (
+        "{{ given | tojson }}",
+        "{{ given if given[-1] == '}' else raise_exception('') }}",
+    ):
+        assert render(each_call(form), history) == r'{"invalid_json": "{\"n\": \"Os"}'
+
+
+def test_arguments_past_a_limit_are_refused_in_either_form():
+    history = [ASK, Message("assistant", tool_calls=[ToolCall("a", "f", "[" * 1000)])]
+    for form in ("{{ given }}", "{{ given | tojson }}"):
+        with pytest.raises(InvalidInputError, match=r"nesting in messages\[1\].tool_calls\[0\]"):
+            render(each_call(form), history)
 
 
 def test_key_order_and_large_numbers_reach_the_prompt():
@@ -266,3 +276,21 @@ def test_opening_rules_are_joined_only_for_a_template_that_takes_one(on_a_later_
         f"{{% else %}}{on_a_later_rule}{{% endif %}}"
     )
     assert render(source, [Message("system", "A"), Message("developer", "B"), ASK]) == expected
+
+
+@pytest.mark.parametrize(
+    ("shows_rule", "expected"),
+    [
+        ("true", "[A][Hi][Yes][B][Hi][C]."),
+        ("loop.first", "[A\n\nB\n\nC][Hi][Yes][Hi]."),
+        ("loop.first or raise_exception('It must come first.')", "[A\n\nB\n\nC][Hi][Yes][Hi]."),
+        ("loop.first or loop.previtem.role == 'system'", "[A][B][C][Hi][Yes][Hi]."),
+    ],
+    ids=["anywhere", "dropped", "refused", "only at the start"],
+)
+def test_a_later_rule_moves_to_the_start_only_if_it_would_be_lost(shows_rule, expected):
+    body = f"{{% if m.role != 'system' or {shows_rule} %}}[{{{{ m.content }}}}]{{% endif %}}"
+    a, b, c = (Message("system", text) for text in "ABC")
+    renderer = ChatRenderer(ChatTemplate(each_message(body) + "."), MARKERS)
+    rendered = renderer.render(Conversation([a, ASK, Message("assistant", "Yes"), b, ASK, c]))
+    assert rendered == (expected, "].")

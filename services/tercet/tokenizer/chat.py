@@ -77,12 +77,13 @@ class ChatRenderer:
         Searching for that text would let a user who types "assistant" move the tail. So the
         conversation is rendered again with that place marked, unless a known tail fits.
         """
-        role, options = messages[-1].role, conversation.template_options_json
+        arranged = self._adapter.arrange(messages)
+        role, options = arranged[-1][1].role, conversation.template_options_json
         key = (role, options, conversation.add_generation_prompt, bool(conversation.tools))
         if (known := self._tails.get(key)) and text.endswith(known):
             return known
 
-        inputs = [index for index, message in enumerate(messages) if message.role != "assistant"]
+        inputs = [index for index, message in arranged if message.role != "assistant"]
         if not inputs:
             return unguard(text)
         marked = list(messages)

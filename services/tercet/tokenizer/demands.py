@@ -12,6 +12,7 @@ ArgumentsForm = Literal["object", "text", "either"]
 _QUESTION = "sample_question"
 _NAME, _ID, _LONG_ID = "sample_function", "a1b2c3d4e", "call_0123456789abcdefghijklmn"
 _ARGUMENTS = {"sample_key": "sample_value"}
+_BROKEN_ARGUMENTS = '{"sample_key": "sample'
 _FUNCTION = {
     "name": _NAME,
     "description": "sample_description",
@@ -32,8 +33,10 @@ class Demands:
         text_parts: Content must be a list of parts and not a string.
         developer_role: The template knows this role; elsewhere it becomes system.
         one_system_message: The template refuses or drops a second one at the start.
+        rules_first: The template refuses or drops a system message that follows another role's.
         arguments: The form that a call's arguments must take. With "either" they travel as text,
             which keeps the spacing that the model wrote.
+        shows_broken_arguments: Arguments may be text that is not JSON.
         null_content: Calls are shown only when the message's content is null and not "".
         short_ids: A call's id must be nine letters or digits, as Mistral's are.
         result_names: A tool's result must name its tool.
@@ -47,7 +50,9 @@ class Demands:
     text_parts: bool = False
     developer_role: bool = False
     one_system_message: bool = False
+    rules_first: bool = False
     arguments: ArgumentsForm = "object"
+    shows_broken_arguments: bool = False
     null_content: bool = False
     short_ids: bool = False
     result_names: bool = False
@@ -69,12 +74,16 @@ def find_demands(template: ChatTemplate) -> Demands:
     shown = bool(call())
     developer = sampler.chat([("developer", "sample_rule"), ("user", _QUESTION)])
     developer_role = "developer" in template.words and "sample_rule" in developer
+    rule = ("developer" if developer_role else "system", "second_rule")
+    exchange = [("user", _QUESTION), ("assistant", "sample_answer")]
     return Demands(
         tool_list=sampler.no_tools is not None,
         text_parts=sampler.needs_parts,
         developer_role=developer_role,
-        one_system_message=_loses_a_rule(sampler, "developer" if developer_role else "system"),
+        one_system_message=_loses_a_rule(sampler, [rule]),
+        rules_first=_loses_a_rule(sampler, [*exchange, rule]),
         arguments=_arguments_form(sampler),
+        shows_broken_arguments=_BROKEN_ARGUMENTS in call(arguments=_BROKEN_ARGUMENTS),
         null_content=sampler.defaults["content"] is None,
         short_ids=shown and not call(call_id=_LONG_ID),
         result_names=shown and not call(named_result=False),
@@ -85,10 +94,11 @@ def find_demands(template: ChatTemplate) -> Demands:
     )
 
 
-def _loses_a_rule(sampler: "_Sampler", second_role: str) -> bool:
+def _loses_a_rule(sampler: "_Sampler", between: list[tuple[str, str]]) -> bool:
+    """Whether a system message is shown alone, and one of two is lost once these turns follow."""
     first, question = ("system", "first_rule"), ("user", _QUESTION)
     alone = sampler.chat([first, question])
-    both = sampler.chat([first, (second_role, "second_rule"), question])
+    both = sampler.chat([first, *between, question])
     return "first_rule" in alone and not ("first_rule" in both and "second_rule" in both)
 
 

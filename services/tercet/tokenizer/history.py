@@ -3,7 +3,7 @@
 import hashlib
 import json
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 from itertools import takewhile
 from typing import Any
@@ -20,6 +20,7 @@ Data = dict[str, Any]
 # An agent sends the same tools and calls again with every turn. Templates cannot change them.
 _REMEMBERED_OBJECTS = 1024
 _LONGEST_REMEMBERED = 8192
+_BROKEN_ARGUMENTS_KEY = "invalid_json"
 _NO_PARAMETERS = '{"type": "object", "properties": {}}'
 _INLINE_REASONING = re.compile(r"(\s*<think>|)(.*?)</think>(.*)", re.DOTALL)
 
@@ -34,15 +35,25 @@ class HistoryAdapter:
         self._splits_reasoning = "</think>" in template.first_arguments("split")
         self._remembered = lru_cache(_REMEMBERED_OBJECTS)(self._parse)
 
+    def arrange(self, messages: Sequence[Message]) -> list[tuple[int, Message]]:
+        """Each message with its place in the request, moved and joined so that no rule is lost."""
+        numbered = list(enumerate(messages))
+        if self._demands.rules_first:
+            numbered.sort(key=lambda pair: pair[1].role not in SYSTEM_ROLES)
+        if self._demands.one_system_message and (
+            rules := list(takewhile(lambda pair: pair[1].role in SYSTEM_ROLES, numbered))
+        ):
+            place, first = rules[0]
+            joined = "\n\n".join(rule.content for _, rule in rules)
+            numbered[: len(rules)] = [(place, first._replace(content=joined))]
+        return numbered
+
     def messages(self, messages: Sequence[Message]) -> list[Data]:
         """One dict for each message, but for system messages that the template needs as one."""
         adapted = []
         called: dict[str, str] = {}  # The tool's name for each call's id.
         guard, demands = self._guard, self._demands
-        numbered = (
-            _with_rules_joined(messages) if demands.one_system_message else enumerate(messages)
-        )
-        for index, message in numbered:
+        for index, message in self.arrange(messages):
             role = message.role
             if role == "developer" and not demands.developer_role:
                 role = "system"
@@ -122,13 +133,17 @@ class HistoryAdapter:
         return self._guard.text(given)
 
     def _arguments(self, arguments_json: str, field: str) -> Data | str:
-        if self._demands.arguments == "object":
-            return self._object(arguments_json, field)[0]
         try:
-            return self._object(arguments_json, field)[1]
-        except InvalidInputError:
-            # A call that was cut off can be replayed as it was written.
-            return self._guard.text(arguments_json)
+            data, text = self._object(arguments_json, field)
+        except InvalidInputError as error:
+            if error.reason == "LIMIT_EXCEEDED":
+                raise
+            # A client that streamed a cut-off call sends it back. It is shown as it was written.
+            text = self._guard.text(arguments_json)
+            data = {_BROKEN_ARGUMENTS_KEY: text}
+            if not self._demands.shows_broken_arguments:
+                text = json.dumps(data, ensure_ascii=False)
+        return data if self._demands.arguments == "object" else text
 
     def _object(self, text: str, field: str) -> tuple[Data, str]:
         return (self._remembered if len(text) <= _LONGEST_REMEMBERED else self._parse)(text, field)
@@ -142,11 +157,3 @@ class HistoryAdapter:
         # A template may parse the text, so guarding it alone would miss a marker spelled `\u003c`.
         spelled = text if guarded == value else json.dumps(guarded, ensure_ascii=False)
         return guarded, self._guard.text(spelled)
-
-
-def _with_rules_joined(messages: Sequence[Message]) -> Iterable[tuple[int, Message]]:
-    """Each message with its place in the request, the opening system messages made one."""
-    rules = [each.content for each in takewhile(lambda each: each.role in SYSTEM_ROLES, messages)]
-    if rules:
-        yield 0, messages[0]._replace(content="\n\n".join(rules))
-    yield from enumerate(messages[len(rules) :], start=len(rules))
