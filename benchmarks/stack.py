@@ -1,11 +1,12 @@
 """What the gateway, tokenizer and parser cost, around a scripted engine.
 
-    python -m benchmarks.stack [--streams 200] [--rate 100] [--seconds 5]
+    python -m benchmarks.stack [--streams 200] [--rate 100] [--seconds 5] [--only TEXT]
 
 First-token time is measured on an idle stack, beside the same engine called directly: once with a
 short prefill, which hides the opening of the later streams, and once with none. Under load, lag
 runs from when the engine is due to send a message until the client has its text. A token has waited
-up to --gather seconds in the engine before that, as it does in the real one.
+up to --gather seconds in the engine before that, as it does in the real one. Most prose passes the
+parser by, so the last two loads are one long tool call, of which it must read every message.
 """
 
 import argparse
@@ -14,7 +15,7 @@ import json
 import math
 import statistics
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -33,6 +34,8 @@ from tests.scripted_stack import ScriptedStack, start_scripted_stack
 
 # One token and one space each, so that a client can count tokens in text.
 WORDS = [" the", " tide", " comes", " in", " twice", " a", " day", " and", " goes", " out"]
+CALL_START = '<tool_call>{"name":"get_weather","arguments":{"city":"'
+CALL_END = '"}}</tool_call>'
 OPEN_SECONDS = 1.5
 SETTLE_SECONDS = 1
 PREFILL_SECONDS = 0.01
@@ -49,7 +52,6 @@ class Clients:
     engine: InferenceServiceStub
 
     def ways(self) -> dict[str, Ask]:
-        """With a tool on offer, the parser must read every message and builds a grammar."""
         return {
             "gRPC": self.grpc,
             "HTTP": self.http,
@@ -62,10 +64,11 @@ class Clients:
         body["tools"] = [WEATHER_TOOL] if tools else []
         async with self.session.post("/v1/chat/completions", json=body) as response:
             async for line in response.content:
-                if line.startswith(b"data: {") and (
-                    text := json.loads(line[6:])["choices"][0]["delta"].get("content")
-                ):
-                    yield text
+                if line.startswith(b"data: {"):
+                    delta = json.loads(line[6:])["choices"][0]["delta"]
+                    calls = [call["function"]["arguments"] for call in delta.get("tool_calls", ())]
+                    if text := delta.get("content") or "".join(calls):
+                        yield text
 
     async def grpc(self, prompt: str, tools: bool = False) -> AsyncIterator[str]:
         request = chat_pb2.ChatRequest(messages=[{"role": common_pb2.ROLE_USER, "content": prompt}])
@@ -75,12 +78,27 @@ class Clients:
                 name=function["name"], parameters_json=json.dumps(function["parameters"])
             )
         async for response in self.chat.StreamChat(chat_pb2.StreamChatRequest(request=request)):
-            if text := "".join([event.content for event in response.events]):
+            texts = [event.content or event.call_arguments.fragment for event in response.events]
+            if text := "".join(texts):
                 yield text
+
+    async def tokenize(self, text: str) -> list[int]:
+        async with self.session.post("/tokenize", json={"content": text}) as response:
+            return (await response.json())["tokens"]
 
     async def direct(self, ids: list[int]) -> AsyncIterator[str]:
         async for response in self.engine.Generate(inference_pb2.GenerateRequest(prompt_ids=ids)):
             yield " " * len(response.ids)
+
+
+@dataclass
+class Load:
+    """Replies of many words, between these ids."""
+
+    name: str
+    ask: Ask
+    before: Sequence[int] = ()
+    after: Sequence[int] = ()
 
 
 async def first_token_seconds(reply: AsyncIterator[str]) -> float:
@@ -95,8 +113,7 @@ async def first_token_seconds(reply: AsyncIterator[str]) -> float:
 async def measure_first_token(clients: Clients, rounds: int, prefill_seconds: float) -> None:
     pace = {"tokens_per_second": 200, "gather_seconds": 0, "prefill_seconds": prefill_seconds}
     prompt = Script(WORDS[:2], **pace).as_prompt()
-    async with clients.session.post("/tokenize", json={"prompt": prompt}) as response:
-        ids = (await response.json())["tokens"]
+    ids = await clients.tokenize(prompt)
     ways = {"engine": lambda _: clients.direct(ids), **clients.ways()}
     samples: dict[str, list[float]] = {name: [] for name in ways}
     for _ in range(rounds):
@@ -109,19 +126,19 @@ async def measure_first_token(clients: Clients, rounds: int, prefill_seconds: fl
     print(f"first token in ms, median of {rounds}: engine alone {engine:.1f}; {added}")
 
 
-async def follow(ask: Ask, script: Script, lags: list[tuple[float, float]]) -> int:
+async def follow(load: Load, script: Script, lags: list[tuple[float, float]]) -> int:
     """Read one paced reply, noting for each message when it was due to be sent, and its lag."""
     assert script.start_at and script.tokens_per_second
     count = 0
-    async for text in ask(script.as_prompt()):
-        due = script.start_at + count / script.tokens_per_second
+    async for text in load.ask(script.as_prompt()):
+        due = script.start_at + (len(load.before) + count) / script.tokens_per_second
         due = math.ceil(due / script.gather_seconds) * script.gather_seconds
         lags.append((due, time.time() - due))
         count += text.count(" ")
     return count
 
 
-async def measure_load(name: str, ask: Ask, stack: ScriptedStack, args: argparse.Namespace) -> None:
+async def measure_load(load: Load, stack: ScriptedStack, args: argparse.Namespace) -> None:
     """The figures are for the time when every stream has begun and none has ended."""
     processes = {key: psutil.Process(each.process.pid) for key, each in stack.services.items()}
     processes["client"] = psutil.Process()
@@ -136,8 +153,8 @@ async def measure_load(name: str, ask: Ask, stack: ScriptedStack, args: argparse
     replies = []
     for number in range(args.streams):
         start_at = start + number / args.streams * SETTLE_SECONDS / 2
-        script = Script(WORDS, repeat=repeat, start_at=start_at, **pace)
-        replies.append(asyncio.create_task(follow(ask, script, lags)))
+        script = Script([*load.before, *WORDS * repeat, *load.after], start_at=start_at, **pace)
+        replies.append(asyncio.create_task(follow(load, script, lags)))
     await asyncio.sleep(start + SETTLE_SECONDS - time.time())
     began, before = time.time(), cpu_seconds()
     await asyncio.sleep(args.seconds)
@@ -146,11 +163,11 @@ async def measure_load(name: str, ask: Ask, stack: ScriptedStack, args: argparse
     assert set(await asyncio.gather(*replies)) == {repeat * len(WORDS)}, "tokens were lost"
     steady = [lag * 1000 for due, lag in lags if began <= due < ended]
     cuts = statistics.quantiles(steady, n=100)
-    loads = (f"{key} {(after[key] - before[key]) / (ended - began):.0%}" for key in processes)
+    shares = (f"{key} {(after[key] - before[key]) / (ended - began):.0%}" for key in processes)
     print(
-        f"{name}, {args.streams} streams, {args.streams * args.rate:,} tokens/s in "
+        f"{load.name}, {args.streams} streams, {args.streams * args.rate:,} tokens/s in "
         f"{len(steady) / (ended - began):,.0f} messages/s: lag p50 {cuts[49]:.0f} ms, "
-        f"p99 {cuts[98]:.0f} ms; share of a core: {', '.join(loads)}"
+        f"p99 {cuts[98]:.0f} ms; share of a core: {', '.join(shares)}"
     )
 
 
@@ -163,8 +180,15 @@ async def measure(stack: ScriptedStack, args: argparse.Namespace) -> None:
         clients = Clients(session, ChatServiceStub(gateway), InferenceServiceStub(engine))
         for prefill_seconds in (PREFILL_SECONDS, 0) if args.rounds else ():
             await measure_first_token(clients, args.rounds, prefill_seconds)
-        for name, ask in clients.ways().items() if args.streams else ():
-            await measure_load(name, ask, stack, args)
+        ways = clients.ways()
+        call = await clients.tokenize(CALL_START), await clients.tokenize(CALL_END)
+        loads = [Load(name, ask) for name, ask in ways.items()]
+        loads += [
+            Load(f"{way} in a call", ways[f"{way} with a tool"], *call) for way in ("gRPC", "HTTP")
+        ]
+        for load in loads:
+            if args.streams and args.only in load.name:
+                await measure_load(load, stack, args)
 
 
 def main() -> None:
@@ -175,6 +199,7 @@ def main() -> None:
     parser.add_argument("--gather", type=float, default=0.08, help="the engine's gathering time")
     parser.add_argument("--seconds", type=float, default=5)
     parser.add_argument("--rounds", type=int, default=60, help="first-token samples of each kind")
+    parser.add_argument("--only", default="", help="run the loads whose names hold this text")
     args = parser.parse_args()
     with start_scripted_stack(args.model) as stack:
         uvloop.run(measure(stack, args))

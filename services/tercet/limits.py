@@ -9,23 +9,22 @@ MAX_TOOLS = 1_024
 MAX_SALT_CHARACTERS = 1_024
 
 
-def check_prompt(
-    ids: Collection[int], *, context_tokens: int, vocabulary_size: int, max_tokens: int | None
+def check_prompt_length(
+    length: int, context_tokens: int, max_tokens: int | None, *, field: str
 ) -> None:
-    """Refuse a prompt that the model cannot read. One that is only scored may fill the window."""
-    if not ids:
-        raise InvalidInputError("The prompt is empty.", field="prompt_ids")
-    if len(ids) + (max_tokens != 0) > context_tokens:
+    """Refuse a prompt that leaves no room for a reply. One that is only scored needs none."""
+    if not length:
+        raise InvalidInputError("The prompt is empty.", field=field)
+    if length + (max_tokens != 0) > context_tokens:
         # Clients and frameworks recognise this error by OpenAI's wording and code.
         raise InvalidInputError(
             f"This model's maximum context length is {context_tokens} tokens, and the prompt has "
-            f"{len(ids)}, which leaves no room for a reply. Shorten the prompt.",
+            f"{length}, which leaves no room for a reply. Shorten the prompt.",
             reason="CONTEXT_LENGTH_EXCEEDED",
-            field="prompt_ids",
+            field=field,
             limit=context_tokens,
-            value=len(ids),
+            value=length,
         )
-    check_token_ids(ids, vocabulary_size, field="prompt_ids")
 
 
 def check_token_ids(ids: Collection[int], vocabulary_size: int, *, field: str) -> None:

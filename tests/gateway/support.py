@@ -21,7 +21,7 @@ Tools: {{ tools | tojson }}<|im_end|>
 {"name": "{{ call.function.name }}", "arguments": {{ call.function.arguments | tojson }}}
 </tool_call>{% endfor %}<|im_end|>
 {% endfor %}{% if add_generation_prompt %}<|im_start|>assistant
-{% if enable_thinking is true %}<think>{% endif %}\
+{% if enable_thinking is true or messages[0].content == "Think hard." %}<think>{% endif %}\
 {% if enable_thinking is false %}<think></think>{% endif %}\
 {% endif %}"""
 

@@ -83,6 +83,15 @@ def test_text_that_bypasses_the_parser_equals_text_that_does_not(client):
     assert summary(accumulate(client, messages)) == summary(whole)
 
 
+def test_prose_that_passes_the_parser_by_equals_prose_that_does_not(client):
+    text = f"<think>so a < b\n</think>\n\nOn it 🦀 \n{call('a')} and {'on ' * 900}<tool \n"
+    fields = {"tools": TOOLS, "logprobs": True}
+    messages = says(text, tokens_per_second=10_000, gather_seconds=0)
+    whole = client.chat.completions.create(model=ALIAS, messages=messages, **fields)
+    assert len(whole.choices[0].message.tool_calls) == 1
+    assert summary(accumulate(client, messages, **fields)) == summary(whole)
+
+
 def test_replies_and_chunks_validate_against_the_official_types(http):
     fields = {"tools": TOOLS, "logprobs": True, "top_logprobs": 2}
     ChatCompletion.model_validate(post_chat(http, says(REPLY), **fields).json(), strict=True)
@@ -192,10 +201,11 @@ def test_both_spellings_of_reasoning_are_read(http, spelling):
     assert "<think>2+2</think>4" in prompt_of(http, [*says(), earlier, *says()])
 
 
-def test_history_with_cut_off_arguments_is_never_a_server_error(http):
-    broken = {"id": "c1", "type": "function", "function": {"name": "a", "arguments": '{"x": "Os'}}
-    history = [*says(), {"role": "assistant", "content": None, "tool_calls": [broken]}, *says()]
-    assert post_chat(http, history, tools=TOOLS).status_code in (200, 400)
+def test_a_streamed_reply_with_a_cut_off_call_is_accepted_as_history(client, http):
+    cut_off = accumulate(client, says(call("a", '{"x": "Oslo"}')), tools=TOOLS, max_tokens=38)
+    message = cut_off.choices[0].message
+    prompt = prompt_of(http, [*says(), message.model_dump(), *says()], tools=TOOLS)
+    assert json.dumps(message.tool_calls[0].function.arguments) in prompt
 
 
 def test_the_developer_role_and_text_parts_reach_the_prompt(http):

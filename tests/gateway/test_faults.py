@@ -84,6 +84,20 @@ def test_the_parser_is_let_go_once_the_rest_is_plain_text(stub, http):
     wait_until(lambda: not any(open_calls(http)))
 
 
+def test_prose_flows_with_no_help_from_the_parser_though_tools_are_on_offer(stub, scripted):
+    script = {"tokens_per_second": 50, "gather_seconds": 0, "repeat": 20}
+    request = chat_request("a", script=script, tools=PROTO_TOOLS)
+    reply = stub.StreamChat(StreamChatRequest(request=request), timeout=20)
+    responses = [next(reply)]
+    parser = psutil.Process(scripted.services["parser"].process.pid)
+    parser.suspend()
+    try:
+        responses.append(next(reply))
+    finally:
+        parser.resume()
+    assert "".join(e.content for each in (*responses, *reply) for e in each.events) == "a" * 20
+
+
 def test_a_client_that_stops_reading_holds_its_reply_back_and_no_other(http, scripted):
     """The whole reply would be some 70 MB of events, far more than the sockets can buffer."""
     messages = says("x" * 100, repeat=600)
@@ -156,8 +170,8 @@ def test_a_full_gateway_refuses_at_once_and_sigterm_lets_open_replies_finish(scr
         assert gateway.process.wait(20) == 0
 
 
-def endless_reply(http, **fields):
-    body = {"messages": says("x", repeat=2000, tokens_per_second=20), "stream": True, **fields}
+def endless_reply(http, piece="x", **fields):
+    body = {"messages": says(piece, repeat=2000, tokens_per_second=20), "stream": True, **fields}
     return http.stream("POST", "/v1/chat/completions", json=body)
 
 
@@ -178,7 +192,7 @@ def test_a_killed_parser_or_tokenizer_ends_its_streams_with_an_error(scripted, t
         addresses = scripted.addresses | {name: spare.address for name, spare in spares.items()}
         gateway = scope.enter_context(start_gateway(addresses))
         http = scope.enter_context(connect(gateway))
-        with endless_reply(http, tools=TOOLS) as parsed, endless_reply(http) as plain:
+        with endless_reply(http, "<", tools=TOOLS) as parsed, endless_reply(http) as plain:
             kill_and_see_it_named("parser", spares["parser"], parsed, http)
             kill_and_see_it_named("tokenizer", spares["tokenizer"], plain, http)
         wait_until(lambda: not is_serving(gateway.address))

@@ -12,6 +12,7 @@ from tercet.gateway.http.chat import ChatBody
 from tercet.gateway.http.completions import CompletionBody
 from tercet.gateway.http.responses import ResponseBody
 from tercet.gateway.http.unsupported import HARMLESS_VALUES
+from tercet.limits import MAX_MESSAGES, MAX_SALT_CHARACTERS, MAX_TOOLS
 from tercet.rpc.settings import MAX_MESSAGE_BYTES
 from tercet.testing import Script
 from tercet.testing.engine import CONTEXT_TOKENS
@@ -165,14 +166,20 @@ def test_a_bad_or_unsupported_field_is_refused_by_name(http, fields, param):
         (lambda over: {"n": over}, limits.CHOICES),
         (lambda over: {"stop": ["x"] * over}, limits.STOP_STRINGS),
         (lambda over: {"stop": "x" * over}, limits.STOP_STRING_CHARACTERS),
-        (lambda over: {"messages": [{}] * over}, limits.MESSAGES),
-        (lambda over: {"tools": [{}] * over}, limits.TOOLS),
+        (lambda over: {"messages": [{}] * over}, MAX_MESSAGES),
+        (lambda over: {"tools": [{}] * over}, MAX_TOOLS),
+        (lambda over: {"cache_salt": "x" * over}, MAX_SALT_CHARACTERS),
         (lambda over: dict.fromkeys(map(str, range(over - 1)), 0), limits.FIELDS),
     ],
 )
 def test_input_past_a_limit_is_refused_with_both_numbers(http, fields, limit):
     response = http.post("/v1/chat/completions", json={"messages": says(), **fields(limit + 1)})
     assert f"{limit + 1:,}, and the limit is {limit:,}" in refusal(response)["message"]
+
+
+def test_a_salt_at_the_limit_is_accepted_and_all_of_it_counts(http):
+    salts = [last.rjust(MAX_SALT_CHARACTERS, "x") for last in "ab"]
+    assert len({engine_sees(http, cache_salt=salt)["request"]["cache_salt"] for salt in salts}) == 2
 
 
 @pytest.mark.parametrize("declared", [True, False])
@@ -218,6 +225,12 @@ def test_a_prompt_that_nearly_fills_the_window_gets_what_is_left(http):
         2,
         "length",
     )
+
+
+def test_a_prompt_that_fills_the_window_can_be_scored_but_not_continued(http):
+    body = {"prompt": [1] * CONTEXT_TOKENS, "max_tokens": 0}
+    assert http.post("/v1/completions", json=body).is_success
+    refusal(http.post("/v1/completions", json=body | {"max_tokens": 1}))
 
 
 def test_an_unenforceable_schema_is_refused_for_a_strict_tool_and_reported_for_others(http):

@@ -59,6 +59,18 @@ def test_a_remembered_grammar_is_used_only_for_the_same_request(http):
     assert first == again and len(set(first)) == len(variants)
 
 
+def test_a_grammar_built_on_a_wrong_guess_at_the_prompts_tail_is_not_used(http):
+    """The tests' template opens reasoning when the first message asks for it."""
+
+    def grammar(*before):
+        reply = post_chat(http, [*before, *says(report=True)], regex=".*").json()
+        message = reply["choices"][0]["message"]
+        return json.loads(message.get("reasoning") or message["content"])["request"]["constraint"]
+
+    hard = {"role": "system", "content": "Think hard."}
+    assert grammar() != grammar(hard) == grammar(hard) != grammar()
+
+
 def test_metrics_count_replies_and_tokens(http):
     def value(name):
         lines = [line for line in http.get("/metrics").text.splitlines() if line.startswith(name)]

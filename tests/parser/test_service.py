@@ -73,6 +73,21 @@ def test_a_stream_with_no_tools_says_when_it_has_nothing_left_to_do(parser):
     assert [each.verbatim for each in parser.ParseStream(iter(requests))][:2] == [False, True]
 
 
+def test_text_passed_on_by_the_caller_gives_no_events_but_counts_in_offsets(parser):
+    requests = [
+        pb.ParseStreamRequest(context=CONTEXT),
+        pb.ParseStreamRequest(passed_text="So", output={"text": ".</think>On"}),
+        pb.ParseStreamRequest(passed_text=" it", output={"text": " <"}),
+    ]
+    opened, answered, held, _ = parser.ParseStream(iter(requests))
+    assert [(e.reasoning, e.content, e.end_offset) for e in answered.events] == [
+        (".", "", 3),
+        ("", "On", 13),
+    ]
+    assert answered.passage == pb.Passage(until="<")
+    assert not (opened.HasField("passage") or held.HasField("passage") or held.events)
+
+
 def test_the_finish_reason_decides_an_unclosed_call(parser):
     text = "</think>" + CALL.removesuffix("</tool_call>")
     assert parse(parser, text).message.tool_calls

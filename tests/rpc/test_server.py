@@ -101,6 +101,12 @@ async def test_a_port_is_never_shared():
                 pass
 
 
+async def test_a_host_that_is_no_name_is_refused():
+    with pytest.raises(SetupError, match="not a host name"):
+        async with toy_server(host="a..b"):
+            pass
+
+
 async def test_one_stream_too_many_is_refused_until_a_cancelled_one_makes_room():
     toy = Toy()
     async with toy_server(toy, max_streams=2) as (server, stub):

@@ -24,7 +24,7 @@ def sentencepiece(tmp_path, own_cache):
 
 def streamed(tokenizer, ids, context=()):
     stream = DecodeStream(tokenizer.decoder, context)
-    return [*(stream.feed([each]).text for each in ids), stream.flush().text]
+    return [*(stream.feed([each]).text for each in ids), stream.feed([], last=True).text]
 
 
 @pytest.mark.parametrize(
@@ -65,7 +65,7 @@ def test_any_ids_in_any_chunks_give_the_text_of_the_whole(model, sentencepiece):
     for _ in range(500):
         ids = draw.choices(range(draw.choice([270, tokenizer.vocabulary.size])), k=12)
         stream, cut = DecodeStream(tokenizer.decoder), draw.randrange(12)
-        parts = [stream.feed(ids[:cut]), stream.feed(ids[cut:]), stream.flush()]
+        parts = [stream.feed(ids[:cut]), stream.feed(ids[cut:]), stream.feed([], last=True)]
         assert "".join(part.text for part in parts) == tokenizer.decoder.decode(ids)
 
 

@@ -114,6 +114,12 @@ def test_a_stream_answers_each_request_and_flushes_at_the_end(stub, tiny):
     assert responses[1].token_ends == [1, 14, 14]
 
 
+@pytest.mark.parametrize("count", [1, 5000])
+def test_a_last_request_gets_the_text_still_held_and_ends_the_stream(stub, tiny, count):
+    request = pb.DecodeStreamRequest(tokenizer=tiny, ids=[*b"a" * count, 0xC3], last=True)
+    assert [each.text for each in stub.DecodeStream(iter([request]))] == ["a" * count + "\ufffd"]
+
+
 @pytest.mark.parametrize(
     ("method", "request_", "cause"),
     [

@@ -24,7 +24,7 @@ const (
 // A prompt and how to continue it.
 type GenerateRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The prompt: at least one id, and shorter than the context window.
+	// The prompt: at least one id, and shorter than the context window unless max_tokens is 0.
 	PromptIds []int32 `protobuf:"varint,1,rep,packed,name=prompt_ids,json=promptIds,proto3" json:"prompt_ids,omitempty"`
 	// The most tokens to generate. Unset means until the context window is full.
 	MaxTokens *int32 `protobuf:"varint,2,opt,name=max_tokens,json=maxTokens,proto3,oneof" json:"max_tokens,omitempty"`

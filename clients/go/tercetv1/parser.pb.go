@@ -359,7 +359,10 @@ type ParseStreamRequest struct {
 	// The next text.
 	Output *OutputText `protobuf:"bytes,2,opt,name=output,proto3" json:"output,omitempty"`
 	// Why the output ended; last message only. Closing the stream without it means stop.
-	FinishReason  FinishReason `protobuf:"varint,3,opt,name=finish_reason,json=finishReason,proto3,enum=tercet.v1.FinishReason" json:"finish_reason,omitempty"`
+	FinishReason FinishReason `protobuf:"varint,3,opt,name=finish_reason,json=finishReason,proto3,enum=tercet.v1.FinishReason" json:"finish_reason,omitempty"`
+	// The text that the caller passed on by itself under the last passage. It comes before the output
+	// and gives no events.
+	PassedText    string `protobuf:"bytes,4,opt,name=passed_text,json=passedText,proto3" json:"passed_text,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -415,6 +418,69 @@ func (x *ParseStreamRequest) GetFinishReason() FinishReason {
 	return FinishReason_FINISH_REASON_UNSPECIFIED
 }
 
+func (x *ParseStreamRequest) GetPassedText() string {
+	if x != nil {
+		return x.PassedText
+	}
+	return ""
+}
+
+// Text that the caller may pass on by itself, which saves a round trip for most prose.
+// Any text that has none of these characters, and does not end in whitespace, is such text.
+type Passage struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The characters that may begin markup.
+	Until string `protobuf:"bytes,1,opt,name=until,proto3" json:"until,omitempty"`
+	// The text is reasoning, and not content.
+	Reasoning     bool `protobuf:"varint,2,opt,name=reasoning,proto3" json:"reasoning,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Passage) Reset() {
+	*x = Passage{}
+	mi := &file_tercet_v1_parser_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Passage) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Passage) ProtoMessage() {}
+
+func (x *Passage) ProtoReflect() protoreflect.Message {
+	mi := &file_tercet_v1_parser_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Passage.ProtoReflect.Descriptor instead.
+func (*Passage) Descriptor() ([]byte, []int) {
+	return file_tercet_v1_parser_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Passage) GetUntil() string {
+	if x != nil {
+		return x.Until
+	}
+	return ""
+}
+
+func (x *Passage) GetReasoning() bool {
+	if x != nil {
+		return x.Reasoning
+	}
+	return false
+}
+
 // What some output decided.
 type ParseStreamResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -422,14 +488,17 @@ type ParseStreamResponse struct {
 	Events []*Event `protobuf:"bytes,1,rep,name=events,proto3" json:"events,omitempty"`
 	// Nothing is held back, and all further text will be content exactly as it is written.
 	// The caller may stop sending.
-	Verbatim      bool `protobuf:"varint,2,opt,name=verbatim,proto3" json:"verbatim,omitempty"`
+	Verbatim bool `protobuf:"varint,2,opt,name=verbatim,proto3" json:"verbatim,omitempty"`
+	// Set only while nothing is held back, so the caller may also stop sending if the output ends
+	// within it. It holds until the next request.
+	Passage       *Passage `protobuf:"bytes,3,opt,name=passage,proto3" json:"passage,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ParseStreamResponse) Reset() {
 	*x = ParseStreamResponse{}
-	mi := &file_tercet_v1_parser_proto_msgTypes[5]
+	mi := &file_tercet_v1_parser_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -441,7 +510,7 @@ func (x *ParseStreamResponse) String() string {
 func (*ParseStreamResponse) ProtoMessage() {}
 
 func (x *ParseStreamResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tercet_v1_parser_proto_msgTypes[5]
+	mi := &file_tercet_v1_parser_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -454,7 +523,7 @@ func (x *ParseStreamResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ParseStreamResponse.ProtoReflect.Descriptor instead.
 func (*ParseStreamResponse) Descriptor() ([]byte, []int) {
-	return file_tercet_v1_parser_proto_rawDescGZIP(), []int{5}
+	return file_tercet_v1_parser_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *ParseStreamResponse) GetEvents() []*Event {
@@ -469,6 +538,13 @@ func (x *ParseStreamResponse) GetVerbatim() bool {
 		return x.Verbatim
 	}
 	return false
+}
+
+func (x *ParseStreamResponse) GetPassage() *Passage {
+	if x != nil {
+		return x.Passage
+	}
+	return nil
 }
 
 // What a reply may contain.
@@ -492,7 +568,7 @@ type BuildGrammarRequest struct {
 
 func (x *BuildGrammarRequest) Reset() {
 	*x = BuildGrammarRequest{}
-	mi := &file_tercet_v1_parser_proto_msgTypes[6]
+	mi := &file_tercet_v1_parser_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -504,7 +580,7 @@ func (x *BuildGrammarRequest) String() string {
 func (*BuildGrammarRequest) ProtoMessage() {}
 
 func (x *BuildGrammarRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tercet_v1_parser_proto_msgTypes[6]
+	mi := &file_tercet_v1_parser_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -517,7 +593,7 @@ func (x *BuildGrammarRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BuildGrammarRequest.ProtoReflect.Descriptor instead.
 func (*BuildGrammarRequest) Descriptor() ([]byte, []int) {
-	return file_tercet_v1_parser_proto_rawDescGZIP(), []int{6}
+	return file_tercet_v1_parser_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *BuildGrammarRequest) GetTools() []*Tool {
@@ -575,7 +651,7 @@ type BuildGrammarResponse struct {
 
 func (x *BuildGrammarResponse) Reset() {
 	*x = BuildGrammarResponse{}
-	mi := &file_tercet_v1_parser_proto_msgTypes[7]
+	mi := &file_tercet_v1_parser_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -587,7 +663,7 @@ func (x *BuildGrammarResponse) String() string {
 func (*BuildGrammarResponse) ProtoMessage() {}
 
 func (x *BuildGrammarResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tercet_v1_parser_proto_msgTypes[7]
+	mi := &file_tercet_v1_parser_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -600,7 +676,7 @@ func (x *BuildGrammarResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BuildGrammarResponse.ProtoReflect.Descriptor instead.
 func (*BuildGrammarResponse) Descriptor() ([]byte, []int) {
-	return file_tercet_v1_parser_proto_rawDescGZIP(), []int{7}
+	return file_tercet_v1_parser_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *BuildGrammarResponse) GetConstraint() *Constraint {
@@ -626,7 +702,7 @@ type DetectFormatRequest struct {
 
 func (x *DetectFormatRequest) Reset() {
 	*x = DetectFormatRequest{}
-	mi := &file_tercet_v1_parser_proto_msgTypes[8]
+	mi := &file_tercet_v1_parser_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -638,7 +714,7 @@ func (x *DetectFormatRequest) String() string {
 func (*DetectFormatRequest) ProtoMessage() {}
 
 func (x *DetectFormatRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tercet_v1_parser_proto_msgTypes[8]
+	mi := &file_tercet_v1_parser_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -651,7 +727,7 @@ func (x *DetectFormatRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DetectFormatRequest.ProtoReflect.Descriptor instead.
 func (*DetectFormatRequest) Descriptor() ([]byte, []int) {
-	return file_tercet_v1_parser_proto_rawDescGZIP(), []int{8}
+	return file_tercet_v1_parser_proto_rawDescGZIP(), []int{9}
 }
 
 // The loaded model's format.
@@ -675,7 +751,7 @@ type DetectFormatResponse struct {
 
 func (x *DetectFormatResponse) Reset() {
 	*x = DetectFormatResponse{}
-	mi := &file_tercet_v1_parser_proto_msgTypes[9]
+	mi := &file_tercet_v1_parser_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -687,7 +763,7 @@ func (x *DetectFormatResponse) String() string {
 func (*DetectFormatResponse) ProtoMessage() {}
 
 func (x *DetectFormatResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tercet_v1_parser_proto_msgTypes[9]
+	mi := &file_tercet_v1_parser_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -700,7 +776,7 @@ func (x *DetectFormatResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DetectFormatResponse.ProtoReflect.Descriptor instead.
 func (*DetectFormatResponse) Descriptor() ([]byte, []int) {
-	return file_tercet_v1_parser_proto_rawDescGZIP(), []int{9}
+	return file_tercet_v1_parser_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *DetectFormatResponse) GetToolFormat() string {
@@ -754,7 +830,7 @@ type ListFormatsRequest struct {
 
 func (x *ListFormatsRequest) Reset() {
 	*x = ListFormatsRequest{}
-	mi := &file_tercet_v1_parser_proto_msgTypes[10]
+	mi := &file_tercet_v1_parser_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -766,7 +842,7 @@ func (x *ListFormatsRequest) String() string {
 func (*ListFormatsRequest) ProtoMessage() {}
 
 func (x *ListFormatsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tercet_v1_parser_proto_msgTypes[10]
+	mi := &file_tercet_v1_parser_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -779,7 +855,7 @@ func (x *ListFormatsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListFormatsRequest.ProtoReflect.Descriptor instead.
 func (*ListFormatsRequest) Descriptor() ([]byte, []int) {
-	return file_tercet_v1_parser_proto_rawDescGZIP(), []int{10}
+	return file_tercet_v1_parser_proto_rawDescGZIP(), []int{11}
 }
 
 // One registered format.
@@ -799,7 +875,7 @@ type FormatInfo struct {
 
 func (x *FormatInfo) Reset() {
 	*x = FormatInfo{}
-	mi := &file_tercet_v1_parser_proto_msgTypes[11]
+	mi := &file_tercet_v1_parser_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -811,7 +887,7 @@ func (x *FormatInfo) String() string {
 func (*FormatInfo) ProtoMessage() {}
 
 func (x *FormatInfo) ProtoReflect() protoreflect.Message {
-	mi := &file_tercet_v1_parser_proto_msgTypes[11]
+	mi := &file_tercet_v1_parser_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -824,7 +900,7 @@ func (x *FormatInfo) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FormatInfo.ProtoReflect.Descriptor instead.
 func (*FormatInfo) Descriptor() ([]byte, []int) {
-	return file_tercet_v1_parser_proto_rawDescGZIP(), []int{11}
+	return file_tercet_v1_parser_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *FormatInfo) GetName() string {
@@ -866,7 +942,7 @@ type ListFormatsResponse struct {
 
 func (x *ListFormatsResponse) Reset() {
 	*x = ListFormatsResponse{}
-	mi := &file_tercet_v1_parser_proto_msgTypes[12]
+	mi := &file_tercet_v1_parser_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -878,7 +954,7 @@ func (x *ListFormatsResponse) String() string {
 func (*ListFormatsResponse) ProtoMessage() {}
 
 func (x *ListFormatsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tercet_v1_parser_proto_msgTypes[12]
+	mi := &file_tercet_v1_parser_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -891,7 +967,7 @@ func (x *ListFormatsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListFormatsResponse.ProtoReflect.Descriptor instead.
 func (*ListFormatsResponse) Descriptor() ([]byte, []int) {
-	return file_tercet_v1_parser_proto_rawDescGZIP(), []int{12}
+	return file_tercet_v1_parser_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *ListFormatsResponse) GetFormats() []*FormatInfo {
@@ -924,14 +1000,20 @@ const file_tercet_v1_parser_proto_rawDesc = "" +
 	"\rfinish_reason\x18\x03 \x01(\x0e2\x17.tercet.v1.FinishReasonR\ffinishReason\"z\n" +
 	"\rParseResponse\x12,\n" +
 	"\amessage\x18\x01 \x01(\v2\x12.tercet.v1.MessageR\amessage\x12;\n" +
-	"\rinvalid_calls\x18\x02 \x03(\v2\x16.tercet.v1.CallAbortedR\finvalidCalls\"\xb4\x01\n" +
+	"\rinvalid_calls\x18\x02 \x03(\v2\x16.tercet.v1.CallAbortedR\finvalidCalls\"\xd5\x01\n" +
 	"\x12ParseStreamRequest\x121\n" +
 	"\acontext\x18\x01 \x01(\v2\x17.tercet.v1.ParseContextR\acontext\x12-\n" +
 	"\x06output\x18\x02 \x01(\v2\x15.tercet.v1.OutputTextR\x06output\x12<\n" +
-	"\rfinish_reason\x18\x03 \x01(\x0e2\x17.tercet.v1.FinishReasonR\ffinishReason\"[\n" +
+	"\rfinish_reason\x18\x03 \x01(\x0e2\x17.tercet.v1.FinishReasonR\ffinishReason\x12\x1f\n" +
+	"\vpassed_text\x18\x04 \x01(\tR\n" +
+	"passedText\"=\n" +
+	"\aPassage\x12\x14\n" +
+	"\x05until\x18\x01 \x01(\tR\x05until\x12\x1c\n" +
+	"\treasoning\x18\x02 \x01(\bR\treasoning\"\x89\x01\n" +
 	"\x13ParseStreamResponse\x12(\n" +
 	"\x06events\x18\x01 \x03(\v2\x10.tercet.v1.EventR\x06events\x12\x1a\n" +
-	"\bverbatim\x18\x02 \x01(\bR\bverbatim\"\xac\x02\n" +
+	"\bverbatim\x18\x02 \x01(\bR\bverbatim\x12,\n" +
+	"\apassage\x18\x03 \x01(\v2\x12.tercet.v1.PassageR\apassage\"\xac\x02\n" +
 	"\x13BuildGrammarRequest\x12%\n" +
 	"\x05tools\x18\x01 \x03(\v2\x0f.tercet.v1.ToolR\x05tools\x126\n" +
 	"\vtool_choice\x18\x02 \x01(\v2\x15.tercet.v1.ToolChoiceR\n" +
@@ -996,7 +1078,7 @@ func file_tercet_v1_parser_proto_rawDescGZIP() []byte {
 }
 
 var file_tercet_v1_parser_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_tercet_v1_parser_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
+var file_tercet_v1_parser_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
 var file_tercet_v1_parser_proto_goTypes = []any{
 	(FormatSource)(0),            // 0: tercet.v1.FormatSource
 	(*ParseContext)(nil),         // 1: tercet.v1.ParseContext
@@ -1004,56 +1086,58 @@ var file_tercet_v1_parser_proto_goTypes = []any{
 	(*ParseRequest)(nil),         // 3: tercet.v1.ParseRequest
 	(*ParseResponse)(nil),        // 4: tercet.v1.ParseResponse
 	(*ParseStreamRequest)(nil),   // 5: tercet.v1.ParseStreamRequest
-	(*ParseStreamResponse)(nil),  // 6: tercet.v1.ParseStreamResponse
-	(*BuildGrammarRequest)(nil),  // 7: tercet.v1.BuildGrammarRequest
-	(*BuildGrammarResponse)(nil), // 8: tercet.v1.BuildGrammarResponse
-	(*DetectFormatRequest)(nil),  // 9: tercet.v1.DetectFormatRequest
-	(*DetectFormatResponse)(nil), // 10: tercet.v1.DetectFormatResponse
-	(*ListFormatsRequest)(nil),   // 11: tercet.v1.ListFormatsRequest
-	(*FormatInfo)(nil),           // 12: tercet.v1.FormatInfo
-	(*ListFormatsResponse)(nil),  // 13: tercet.v1.ListFormatsResponse
-	(*Tool)(nil),                 // 14: tercet.v1.Tool
-	(*Span)(nil),                 // 15: tercet.v1.Span
-	(FinishReason)(0),            // 16: tercet.v1.FinishReason
-	(*Message)(nil),              // 17: tercet.v1.Message
-	(*CallAborted)(nil),          // 18: tercet.v1.CallAborted
-	(*Event)(nil),                // 19: tercet.v1.Event
-	(*ToolChoice)(nil),           // 20: tercet.v1.ToolChoice
-	(*Constraint)(nil),           // 21: tercet.v1.Constraint
+	(*Passage)(nil),              // 6: tercet.v1.Passage
+	(*ParseStreamResponse)(nil),  // 7: tercet.v1.ParseStreamResponse
+	(*BuildGrammarRequest)(nil),  // 8: tercet.v1.BuildGrammarRequest
+	(*BuildGrammarResponse)(nil), // 9: tercet.v1.BuildGrammarResponse
+	(*DetectFormatRequest)(nil),  // 10: tercet.v1.DetectFormatRequest
+	(*DetectFormatResponse)(nil), // 11: tercet.v1.DetectFormatResponse
+	(*ListFormatsRequest)(nil),   // 12: tercet.v1.ListFormatsRequest
+	(*FormatInfo)(nil),           // 13: tercet.v1.FormatInfo
+	(*ListFormatsResponse)(nil),  // 14: tercet.v1.ListFormatsResponse
+	(*Tool)(nil),                 // 15: tercet.v1.Tool
+	(*Span)(nil),                 // 16: tercet.v1.Span
+	(FinishReason)(0),            // 17: tercet.v1.FinishReason
+	(*Message)(nil),              // 18: tercet.v1.Message
+	(*CallAborted)(nil),          // 19: tercet.v1.CallAborted
+	(*Event)(nil),                // 20: tercet.v1.Event
+	(*ToolChoice)(nil),           // 21: tercet.v1.ToolChoice
+	(*Constraint)(nil),           // 22: tercet.v1.Constraint
 }
 var file_tercet_v1_parser_proto_depIdxs = []int32{
-	14, // 0: tercet.v1.ParseContext.tools:type_name -> tercet.v1.Tool
-	15, // 1: tercet.v1.OutputText.control_spans:type_name -> tercet.v1.Span
+	15, // 0: tercet.v1.ParseContext.tools:type_name -> tercet.v1.Tool
+	16, // 1: tercet.v1.OutputText.control_spans:type_name -> tercet.v1.Span
 	1,  // 2: tercet.v1.ParseRequest.context:type_name -> tercet.v1.ParseContext
 	2,  // 3: tercet.v1.ParseRequest.output:type_name -> tercet.v1.OutputText
-	16, // 4: tercet.v1.ParseRequest.finish_reason:type_name -> tercet.v1.FinishReason
-	17, // 5: tercet.v1.ParseResponse.message:type_name -> tercet.v1.Message
-	18, // 6: tercet.v1.ParseResponse.invalid_calls:type_name -> tercet.v1.CallAborted
+	17, // 4: tercet.v1.ParseRequest.finish_reason:type_name -> tercet.v1.FinishReason
+	18, // 5: tercet.v1.ParseResponse.message:type_name -> tercet.v1.Message
+	19, // 6: tercet.v1.ParseResponse.invalid_calls:type_name -> tercet.v1.CallAborted
 	1,  // 7: tercet.v1.ParseStreamRequest.context:type_name -> tercet.v1.ParseContext
 	2,  // 8: tercet.v1.ParseStreamRequest.output:type_name -> tercet.v1.OutputText
-	16, // 9: tercet.v1.ParseStreamRequest.finish_reason:type_name -> tercet.v1.FinishReason
-	19, // 10: tercet.v1.ParseStreamResponse.events:type_name -> tercet.v1.Event
-	14, // 11: tercet.v1.BuildGrammarRequest.tools:type_name -> tercet.v1.Tool
-	20, // 12: tercet.v1.BuildGrammarRequest.tool_choice:type_name -> tercet.v1.ToolChoice
-	21, // 13: tercet.v1.BuildGrammarRequest.answer:type_name -> tercet.v1.Constraint
-	21, // 14: tercet.v1.BuildGrammarResponse.constraint:type_name -> tercet.v1.Constraint
-	0,  // 15: tercet.v1.DetectFormatResponse.source:type_name -> tercet.v1.FormatSource
-	12, // 16: tercet.v1.ListFormatsResponse.formats:type_name -> tercet.v1.FormatInfo
-	3,  // 17: tercet.v1.ParserService.Parse:input_type -> tercet.v1.ParseRequest
-	5,  // 18: tercet.v1.ParserService.ParseStream:input_type -> tercet.v1.ParseStreamRequest
-	7,  // 19: tercet.v1.ParserService.BuildGrammar:input_type -> tercet.v1.BuildGrammarRequest
-	9,  // 20: tercet.v1.ParserService.DetectFormat:input_type -> tercet.v1.DetectFormatRequest
-	11, // 21: tercet.v1.ParserService.ListFormats:input_type -> tercet.v1.ListFormatsRequest
-	4,  // 22: tercet.v1.ParserService.Parse:output_type -> tercet.v1.ParseResponse
-	6,  // 23: tercet.v1.ParserService.ParseStream:output_type -> tercet.v1.ParseStreamResponse
-	8,  // 24: tercet.v1.ParserService.BuildGrammar:output_type -> tercet.v1.BuildGrammarResponse
-	10, // 25: tercet.v1.ParserService.DetectFormat:output_type -> tercet.v1.DetectFormatResponse
-	13, // 26: tercet.v1.ParserService.ListFormats:output_type -> tercet.v1.ListFormatsResponse
-	22, // [22:27] is the sub-list for method output_type
-	17, // [17:22] is the sub-list for method input_type
-	17, // [17:17] is the sub-list for extension type_name
-	17, // [17:17] is the sub-list for extension extendee
-	0,  // [0:17] is the sub-list for field type_name
+	17, // 9: tercet.v1.ParseStreamRequest.finish_reason:type_name -> tercet.v1.FinishReason
+	20, // 10: tercet.v1.ParseStreamResponse.events:type_name -> tercet.v1.Event
+	6,  // 11: tercet.v1.ParseStreamResponse.passage:type_name -> tercet.v1.Passage
+	15, // 12: tercet.v1.BuildGrammarRequest.tools:type_name -> tercet.v1.Tool
+	21, // 13: tercet.v1.BuildGrammarRequest.tool_choice:type_name -> tercet.v1.ToolChoice
+	22, // 14: tercet.v1.BuildGrammarRequest.answer:type_name -> tercet.v1.Constraint
+	22, // 15: tercet.v1.BuildGrammarResponse.constraint:type_name -> tercet.v1.Constraint
+	0,  // 16: tercet.v1.DetectFormatResponse.source:type_name -> tercet.v1.FormatSource
+	13, // 17: tercet.v1.ListFormatsResponse.formats:type_name -> tercet.v1.FormatInfo
+	3,  // 18: tercet.v1.ParserService.Parse:input_type -> tercet.v1.ParseRequest
+	5,  // 19: tercet.v1.ParserService.ParseStream:input_type -> tercet.v1.ParseStreamRequest
+	8,  // 20: tercet.v1.ParserService.BuildGrammar:input_type -> tercet.v1.BuildGrammarRequest
+	10, // 21: tercet.v1.ParserService.DetectFormat:input_type -> tercet.v1.DetectFormatRequest
+	12, // 22: tercet.v1.ParserService.ListFormats:input_type -> tercet.v1.ListFormatsRequest
+	4,  // 23: tercet.v1.ParserService.Parse:output_type -> tercet.v1.ParseResponse
+	7,  // 24: tercet.v1.ParserService.ParseStream:output_type -> tercet.v1.ParseStreamResponse
+	9,  // 25: tercet.v1.ParserService.BuildGrammar:output_type -> tercet.v1.BuildGrammarResponse
+	11, // 26: tercet.v1.ParserService.DetectFormat:output_type -> tercet.v1.DetectFormatResponse
+	14, // 27: tercet.v1.ParserService.ListFormats:output_type -> tercet.v1.ListFormatsResponse
+	23, // [23:28] is the sub-list for method output_type
+	18, // [18:23] is the sub-list for method input_type
+	18, // [18:18] is the sub-list for extension type_name
+	18, // [18:18] is the sub-list for extension extendee
+	0,  // [0:18] is the sub-list for field type_name
 }
 
 func init() { file_tercet_v1_parser_proto_init() }
@@ -1062,14 +1146,14 @@ func file_tercet_v1_parser_proto_init() {
 		return
 	}
 	file_tercet_v1_common_proto_init()
-	file_tercet_v1_parser_proto_msgTypes[6].OneofWrappers = []any{}
+	file_tercet_v1_parser_proto_msgTypes[7].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tercet_v1_parser_proto_rawDesc), len(file_tercet_v1_parser_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   13,
+			NumMessages:   14,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -688,7 +688,9 @@ type DecodeStreamRequest struct {
 	// The last few ids before the output; first message only. They decide a leading space.
 	ContextIds []int32 `protobuf:"varint,2,rep,packed,name=context_ids,json=contextIds,proto3" json:"context_ids,omitempty"`
 	// The next ids.
-	Ids           []int32 `protobuf:"varint,3,rep,packed,name=ids,proto3" json:"ids,omitempty"`
+	Ids []int32 `protobuf:"varint,3,rep,packed,name=ids,proto3" json:"ids,omitempty"`
+	// No more ids follow. This response carries any text still held too, and ends the stream.
+	Last          bool `protobuf:"varint,4,opt,name=last,proto3" json:"last,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -742,6 +744,13 @@ func (x *DecodeStreamRequest) GetIds() []int32 {
 		return x.Ids
 	}
 	return nil
+}
+
+func (x *DecodeStreamRequest) GetLast() bool {
+	if x != nil {
+		return x.Last
+	}
+	return false
 }
 
 // The text that some ids completed.
@@ -1039,12 +1048,13 @@ const file_tercet_v1_tokenizer_proto_rawDesc = "" +
 	"\x16vocabulary_fingerprint\x18\x03 \x01(\tR\x15vocabularyFingerprint\x121\n" +
 	"\x14template_fingerprint\x18\x04 \x01(\tR\x13templateFingerprint\x12\x12\n" +
 	"\x04text\x18\x05 \x01(\tR\x04text\x12#\n" +
-	"\rtools_omitted\x18\x06 \x01(\bR\ftoolsOmitted\"f\n" +
+	"\rtools_omitted\x18\x06 \x01(\bR\ftoolsOmitted\"z\n" +
 	"\x13DecodeStreamRequest\x12\x1c\n" +
 	"\ttokenizer\x18\x01 \x01(\tR\ttokenizer\x12\x1f\n" +
 	"\vcontext_ids\x18\x02 \x03(\x05R\n" +
 	"contextIds\x12\x10\n" +
-	"\x03ids\x18\x03 \x03(\x05R\x03ids\"\x7f\n" +
+	"\x03ids\x18\x03 \x03(\x05R\x03ids\x12\x12\n" +
+	"\x04last\x18\x04 \x01(\bR\x04last\"\x7f\n" +
 	"\x14DecodeStreamResponse\x12\x12\n" +
 	"\x04text\x18\x01 \x01(\tR\x04text\x124\n" +
 	"\rcontrol_spans\x18\x02 \x03(\v2\x0f.tercet.v1.SpanR\fcontrolSpans\x12\x1d\n" +

@@ -42,7 +42,7 @@ type TokenizerServiceClient interface {
 	// Renders a conversation with the model's chat template and encodes it.
 	RenderChat(ctx context.Context, in *RenderChatRequest, opts ...grpc.CallOption) (*RenderChatResponse, error)
 	// Decodes ids as they are generated, one response for each request, never splitting a character.
-	// When the caller closes its side, one more response carries any text still held.
+	// A stream that is closed without a `last` request gets one more, with any text still held.
 	DecodeStream(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[DecodeStreamRequest, DecodeStreamResponse], error)
 	// Describes the tokenizers that this server loaded.
 	ListTokenizers(ctx context.Context, in *ListTokenizersRequest, opts ...grpc.CallOption) (*ListTokenizersResponse, error)
@@ -134,7 +134,7 @@ type TokenizerServiceServer interface {
 	// Renders a conversation with the model's chat template and encodes it.
 	RenderChat(context.Context, *RenderChatRequest) (*RenderChatResponse, error)
 	// Decodes ids as they are generated, one response for each request, never splitting a character.
-	// When the caller closes its side, one more response carries any text still held.
+	// A stream that is closed without a `last` request gets one more, with any text still held.
 	DecodeStream(grpc.BidiStreamingServer[DecodeStreamRequest, DecodeStreamResponse]) error
 	// Describes the tokenizers that this server loaded.
 	ListTokenizers(context.Context, *ListTokenizersRequest) (*ListTokenizersResponse, error)

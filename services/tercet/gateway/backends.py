@@ -46,8 +46,8 @@ class Incoming(Generic[Response]):
             raise UnavailableError(f"The {self._service} service ended a reply before its finish.")
         return cast(Response, response)
 
-    async def drain(self) -> None:
-        """Wait for the status, so that the service does not count the call as cancelled."""
+    async def finish(self) -> None:
+        """End the call cleanly, so that the service does not count it as cancelled."""
         await self._call.code()
 
     def cancel(self) -> None:
@@ -59,23 +59,17 @@ class Exchange(Incoming[Response], Generic[Request, Response]):
 
     _call: "grpc.aio.StreamStreamCall[Request, Response]"
 
-    async def send(self, request: Request, *, last: bool = False) -> None:
+    async def ask(self, request: Request) -> Response:
         # A write can only tell that the call is over. The read that follows tells why.
         with suppress(grpc.aio.AioRpcError, asyncio.InvalidStateError):
             await self._call.write(request)
-            if last:
-                await self._call.done_writing()
+        return await self.receive()
 
-    async def hang_up(self) -> None:
-        """End the call cleanly, when nothing more is wanted from it."""
+    async def finish(self) -> None:
         with suppress(grpc.aio.AioRpcError):
             await self._call.done_writing()
             while await self._call.read() is not grpc.aio.EOF:
                 pass
-
-    async def ask(self, request: Request, *, last: bool = False) -> Response:
-        await self.send(request, last=last)
-        return await self.receive()
 
 
 class Backends:
@@ -85,7 +79,13 @@ class Backends:
         self._tokenizer = TokenizerServiceStub(channels["tokenizer"])
         self._inference = InferenceServiceStub(channels["inference"])
         self._parser = ParserServiceStub(channels["parser"])
+        self._channels = channels
         self._health = {name: health_pb2_grpc.HealthStub(each) for name, each in channels.items()}
+
+    def are_connected(self) -> bool:
+        """Whether no connection is known to have broken. It costs no call."""
+        ready = grpc.ChannelConnectivity.READY
+        return all(channel.get_state() == ready for channel in self._channels.values())
 
     async def check_health(self) -> None:
         """Raise UnavailableError, naming each service that is not serving."""

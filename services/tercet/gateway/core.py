@@ -3,18 +3,21 @@
 A request is first prepared into a job, which is where bad input is refused, and then run.
 """
 
+import hashlib
 from collections.abc import Sequence
+from contextlib import closing
 from time import perf_counter
 
 from tercet.errors import InvalidInputError, NotFoundError
 from tercet.gateway import limits, metrics
 from tercet.gateway.backends import Backends
-from tercet.gateway.grammars import find_grammar
+from tercet.gateway.grammars import GrammarSearch
 from tercet.gateway.job import Job, Timings, conversation_affinity, prompt_affinity
 from tercet.gateway.pipeline import Pipeline
 from tercet.gateway.readiness import Readiness
 from tercet.gateway.reply import Update, Updates
 from tercet.gateway.served_model import ServedModel, mismatch
+from tercet.limits import check_prompt_length, check_token_ids
 from tercet.rpc.calls import caller_identity
 from tercet.v1.chat_pb2 import ChatRequest, CompleteRequest, GenerationOptions
 from tercet.v1.common_pb2 import TOOL_MODE_NONE
@@ -53,17 +56,17 @@ class Gateway:
         model = await self.model(request.model)
         options = request.options
         limits.check_options(options)
-        prompt = await self.render(
-            RenderChatRequest(
-                messages=request.messages,
-                tools=request.tools,
-                template_options_json=request.template_options_json,
-                continue_last_message=request.continue_last_message,
-            )
+        conversation = RenderChatRequest(
+            messages=request.messages,
+            tools=request.tools,
+            template_options_json=request.template_options_json,
+            continue_last_message=request.continue_last_message,
         )
-        timings.render = perf_counter() - timings.received_at
-        generate = _generate_request(model, prompt.ids, options)
-        grammar = await find_grammar(self._backends, model, request, prompt.prompt_tail)
+        with closing(GrammarSearch(self._backends, model, request)) as search:
+            prompt = await self.render(conversation)
+            timings.render = perf_counter() - timings.received_at
+            generate = _generate_request(model, prompt.ids, options)
+            grammar = await search.result(prompt.prompt_tail)
         if grammar.HasField("constraint"):
             timings.grammar = perf_counter() - timings.received_at - timings.render
             generate.constraint.CopyFrom(grammar.constraint)
@@ -99,13 +102,7 @@ class Gateway:
         timings.render = perf_counter() - timings.received_at
         generate = _generate_request(model, ids, options)
         # The engine checks too, but by then another prompt of a batch may have begun to stream.
-        size = model.engine.vocabulary_size
-        if outside := [token for token in request.prompt_ids if not 0 <= token < size]:
-            raise InvalidInputError(
-                f"Token id {outside[0]} is outside the vocabulary, which has {size} ids.",
-                reason="TOKEN_OUT_OF_RANGE",
-                field="prompt_ids",
-            )
+        check_token_ids(request.prompt_ids, model.engine.vocabulary_size, field="prompt_ids")
         if _is_constrained(options):
             generate.constraint.CopyFrom(options.constraint)
         if request.HasField("prompt_logprob_count"):
@@ -192,27 +189,18 @@ class Gateway:
 def _generate_request(
     model: ServedModel, ids: Sequence[int], options: GenerationOptions
 ) -> GenerateRequest:
-    window = model.engine.context_tokens
-    if not ids:
-        raise InvalidInputError("The prompt is empty.", field="prompt")
-    if len(ids) >= window:
-        # Clients and frameworks recognise this error by OpenAI's wording and code.
-        raise InvalidInputError(
-            f"This model's maximum context length is {window} tokens, and the prompt has "
-            f"{len(ids)}, which leaves no room for a reply. Shorten the prompt.",
-            reason="CONTEXT_LENGTH_EXCEEDED",
-            field="prompt",
-            limit=window,
-            value=len(ids),
-        )
+    max_tokens = options.max_tokens if options.HasField("max_tokens") else None
+    check_prompt_length(len(ids), model.engine.context_tokens, max_tokens, field="prompt")
+    # Hashed, so that the caller's identity does not count towards the limit on a salt's length.
+    salt = hashlib.sha256(f"{caller_identity()}:{options.cache_salt}".encode())
     return GenerateRequest(
         prompt_ids=ids,
-        max_tokens=options.max_tokens if options.HasField("max_tokens") else None,
+        max_tokens=max_tokens,
         sampling=options.sampling,
         stop_ids=options.stop_ids,
         ignore_eos=options.ignore_eos,
         logprob_count=options.logprob_count if options.HasField("logprob_count") else None,
-        cache_salt=f"{caller_identity()}:{options.cache_salt}",
+        cache_salt=salt.hexdigest(),
     )
 
 

@@ -1,6 +1,7 @@
 """The gateway's own limits. Each sits well above real use."""
 
 from tercet.errors import InvalidInputError, check_limit
+from tercet.limits import check_salt
 from tercet.v1.chat_pb2 import GenerationOptions
 
 STOP_STRINGS = 64
@@ -10,15 +11,14 @@ CHOICES_AT_ONCE = 16
 BODY_SECONDS = 60
 
 # These bound the work of reading an HTTP body. The services behind apply limits of their own.
-MESSAGES = 10_000
 CONTENT_PARTS = 10_000
-TOOLS = 1024
 FIELDS = 256
 LOGIT_BIASES = 300_000
 
 
 def check_options(options: GenerationOptions) -> None:
     """Check the options that the gateway applies itself; the engine checks the others."""
+    check_salt(options.cache_salt)
     check_limit("stop strings", len(options.stop_strings), STOP_STRINGS, field="stop")
     for stop in options.stop_strings:
         check_limit("characters in a stop string", len(stop), STOP_STRING_CHARACTERS, field="stop")

@@ -11,6 +11,8 @@ from tercet.gateway.served_model import ServedModel
 # A proxy can swap a service for one with another model, with no outage to give it away.
 _DESCRIBE_EVERY_SECONDS = 30
 _DESCRIBE_TIMEOUT_SECONDS = 3
+# A probe costs the four processes some milliseconds of CPU time, which the engine could use.
+_PROBE_EVERY_SECONDS = 3
 
 
 class Readiness:
@@ -19,7 +21,7 @@ class Readiness:
     def __init__(self, backends: Backends) -> None:
         self._backends = backends
         self._model: ServedModel | None = None
-        self._described_at = 0.0
+        self._described_at = self._probed_at = 0.0
         self._probe: asyncio.Task[ServedModel | TercetError] | None = None
 
     async def model(self) -> ServedModel:
@@ -41,6 +43,10 @@ class Readiness:
         return outcome
 
     async def problem(self) -> str | None:
+        """For polling. While all is well and connected, the services are seldom asked."""
+        is_recent = time.monotonic() < self._probed_at + _PROBE_EVERY_SECONDS
+        if self._model and is_recent and self._backends.are_connected():
+            return None
         try:
             await self.check()
         except TercetError as error:
@@ -48,6 +54,7 @@ class Readiness:
         return None
 
     async def _ask(self) -> ServedModel | TercetError:
+        self._probed_at = time.monotonic()
         try:
             await self._backends.check_health()
             if not self._model or time.monotonic() > self._described_at + _DESCRIBE_EVERY_SECONDS:

@@ -12,6 +12,7 @@ from tercet.v1.tokenizer_pb2 import TokenizerInfo
 
 _KNOWN_GRAMMAR_BYTES = 16 * 2**20
 _GRAMMAR_OVERHEAD_BYTES = 2048
+_KNOWN_TAILS = 64
 
 
 def _grammar_cache() -> LRUCache[bytes, BuildGrammarResponse]:
@@ -27,6 +28,7 @@ class ServedModel:
     format: DetectFormatResponse
     known_pieces: dict[int, bytes] = field(default_factory=dict)
     known_grammars: LRUCache[bytes, BuildGrammarResponse] = field(default_factory=_grammar_cache)
+    known_tails: LRUCache[int, str] = field(default_factory=lambda: LRUCache(_KNOWN_TAILS))
 
 
 def agree_on_model(

@@ -19,6 +19,7 @@ from tercet.inference.engine.engine import Engine
 from tercet.inference.engine.request import Output, Request
 from tercet.inference.engine.sampling import Sampling
 from tercet.inference.settings import MAX_QUEUED_REQUESTS, RuntimeSettings
+from tercet.limits import check_prompt_length, check_salt, check_token_ids
 from tercet.model.defaults import load_generation_defaults
 from tercet.model.source import ModelSource
 from tercet.model.vocabulary import Vocabulary, load_vocabulary
@@ -26,7 +27,6 @@ from tercet.model.vocabulary import Vocabulary, load_vocabulary
 MAX_LOGPROBS = 20
 MAX_STOP_IDS = 256
 MAX_LOGIT_BIASES = 4096
-MAX_SALT_CHARACTERS = 1024
 
 log = structlog.get_logger()
 
@@ -135,18 +135,9 @@ class ServedModel:
             self._compiling -= 1
 
     def _check(self, generation: Generation) -> None:
-        length, window = len(generation.prompt), self.context_tokens
-        if not length:
-            raise InvalidInputError("The prompt is empty.", field="prompt_ids")
-        if length + (generation.max_tokens != 0) > window:
-            raise InvalidInputError(
-                f"The prompt has {length:,} tokens, which leaves no room for a reply in the "
-                f"context window of {window:,}.",
-                reason="CONTEXT_LENGTH_EXCEEDED",
-                field="prompt_ids",
-                value=length,
-                limit=window,
-            )
+        check_prompt_length(
+            len(generation.prompt), self.context_tokens, generation.max_tokens, field="prompt_ids"
+        )
         for name in ("max_tokens", "logprob_count", "prompt_logprob_count"):
             count = getattr(generation, name) or 0
             if count < 0:
@@ -161,20 +152,7 @@ class ServedModel:
         biases = generation.sampling.get("logit_bias", {})
         check_limit("logit biases", len(biases), MAX_LOGIT_BIASES, field="sampling.logit_bias")
         check_limit("stop ids", len(generation.stop_ids), MAX_STOP_IDS, field="stop_ids")
-        salt_length = len(generation.cache_salt)
-        check_limit("cache salt characters", salt_length, MAX_SALT_CHARACTERS, field="cache_salt")
-        self._check_ids("prompt_ids", generation.prompt)
-        self._check_ids("stop_ids", generation.stop_ids)
-        self._check_ids("sampling.logit_bias", biases)
-
-    def _check_ids(self, name: str, ids: Collection[int]) -> None:
-        for token in (min(ids, default=0), max(ids, default=0)):
-            if not 0 <= token < self.vocabulary_size:
-                raise InvalidInputError(
-                    f"{name} holds the id {token}, and this model's ids are 0 to "
-                    f"{self.vocabulary_size - 1}.",
-                    reason="TOKEN_OUT_OF_RANGE",
-                    field=name,
-                    value=token,
-                    limit=self.vocabulary_size,
-                )
+        check_salt(generation.cache_salt)
+        check_token_ids(generation.prompt, self.vocabulary_size, field="prompt_ids")
+        check_token_ids(generation.stop_ids, self.vocabulary_size, field="stop_ids")
+        check_token_ids(biases, self.vocabulary_size, field="sampling.logit_bias")

@@ -15,7 +15,7 @@ from tercet.parser.engine import StreamParser
 from tercet.parser.grammar import GrammarRequest, Mode, Tool, build_grammar
 from tercet.parser.registry import registry
 from tercet.parser.resolve import Resolver
-from tercet.parser.tools import check_names, tool_schemas
+from tercet.parser.tools import tool_schemas
 from tercet.rpc.handlers import Context
 from tercet.v1 import common_pb2 as common
 from tercet.v1 import parser_pb2 as pb
@@ -70,8 +70,13 @@ class ParserService:
                 raise InvalidInputError(
                     "Only the first message may have a context.", field="context"
                 )
+            if request.passed_text:
+                parser.feed(request.passed_text, () if request.output.controls_marked else None)
             response = _stream_response(_read(parser, request.output, request.finish_reason))
-            response.verbatim = isinstance(parser, StreamParser) and parser.verbatim
+            if isinstance(parser, StreamParser):
+                response.verbatim = parser.verbatim
+                if passage := parser.passage:
+                    response.passage.until, response.passage.reasoning = passage
             return response
 
         async for request in requests:
@@ -86,9 +91,7 @@ class ParserService:
     ) -> pb.BuildGrammarResponse:
         def build() -> pb.BuildGrammarResponse:
             format = self._resolver.resolve(request.format).format
-            grammar_request = _grammar_request(request)
-            check_names([tool.name for tool in grammar_request.tools], format)
-            grammar = build_grammar(grammar_request, format, self._vocabulary)
+            grammar = build_grammar(_grammar_request(request), format, self._vocabulary)
             response = pb.BuildGrammarResponse(unenforced=grammar.unenforced)
             if grammar.constraint:
                 response.constraint.lark = grammar.constraint.text

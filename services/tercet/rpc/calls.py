@@ -5,9 +5,10 @@ import re
 import secrets
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from functools import cache
 
 import grpc
 import structlog
@@ -28,6 +29,7 @@ _CALL_SECONDS = Histogram(
     ["method", "code"],
     buckets=(0.001, 0.005, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300),
 )
+_call_seconds = cache(_CALL_SECONDS.labels)
 
 log = structlog.get_logger()
 
@@ -69,6 +71,7 @@ class Calls:
         """Why no call is admitted for now, such as "The tokenizer is still loading."."""
         self._max_open = settings.max_streams
         self._open = 0
+        _OPEN_CALLS.set_function(lambda: self._open)
         self._tracer = None
         if settings.otlp_endpoint:
             from tercet.rpc.tracing import Tracer
@@ -93,14 +96,12 @@ class Calls:
         deadline = None if timeout_seconds is None else started + timeout_seconds
         call = Call(method, request_id or request_id_from(headers), deadline)
         call.onward_headers[REQUEST_ID_HEADER] = call.request_id
-        with ExitStack() as scope:
-            scope.callback(current_call.reset, current_call.set(call))
-            scope.enter_context(structlog.contextvars.bound_contextvars(request_id=call.request_id))
-            if self._tracer:
-                scope.enter_context(self._tracer.span(call, headers))
+        with self._tracer.span(call, headers) if self._tracer else nullcontext():
+            outer = current_call.set(call)
+            self._open += 1
             try:
                 call.identity = self.keys.identify(headers)
-                scope.enter_context(self._place())
+                self._check_room()
                 yield call
             except (asyncio.CancelledError, ConnectionResetError):
                 call.code = grpc.StatusCode.CANCELLED
@@ -109,12 +110,10 @@ class Calls:
                 # Never a local: that cycle would keep the request alive until a collection.
                 raise _note(call, _explain(failure, call)) from None
             finally:
-                seconds = time.monotonic() - started
-                _CALL_SECONDS.labels(method, call.code.name).observe(seconds)
-                outcome = {"reason": call.reason} if call.reason else {}
-                log.info(
-                    "call", method=method, code=call.code.name, seconds=round(seconds, 4), **outcome
-                )
+                self._open -= 1
+                # The response leaves first.
+                asyncio.get_running_loop().call_soon(_report, call, time.monotonic() - started)
+                current_call.reset(outer)
 
     async def finished(self, timeout_seconds: float) -> None:
         """Wait until no call is open, or the time is up."""
@@ -127,22 +126,22 @@ class Calls:
         if self._tracer:
             self._tracer.close()
 
-    @contextmanager
-    def _place(self) -> Iterator[None]:
+    def _check_room(self) -> None:
         if self.refusal:
             raise UnavailableError(self.refusal)
-        if self._open >= self._max_open:
+        if self._open > self._max_open:
             raise OverloadedError(
-                f"Too many open calls: {self._open + 1:,}, and the limit is {self._max_open:,}.",
+                f"Too many open calls: {self._open:,}, and the limit is {self._max_open:,}.",
                 limit=self._max_open,
-                value=self._open + 1,
+                value=self._open,
             )
-        self._open += 1
-        try:
-            with _OPEN_CALLS.track_inprogress():
-                yield
-        finally:
-            self._open -= 1
+
+
+def _report(call: Call, seconds: float) -> None:
+    code = call.code.name
+    _call_seconds(call.method, code).observe(seconds)
+    outcome = {"reason": call.reason} if call.reason else {}
+    log.info("call", method=call.method, code=code, seconds=round(seconds, 4), **outcome)
 
 
 def _note(call: Call, error: TercetError) -> TercetError:

@@ -6,19 +6,21 @@ import sys
 import structlog
 from structlog.typing import EventDict, Processor, WrappedLogger
 
+from tercet.rpc.calls import current_call
 from tercet.rpc.settings import ServerSettings
 
 
 def configure_logs(service: str, settings: ServerSettings) -> None:
     """Send this process's log lines to standard error, each naming the service and the request."""
 
-    def add_service(_logger: WrappedLogger, _method: str, event: EventDict) -> EventDict:
+    def add_origin(_logger: WrappedLogger, _method: str, event: EventDict) -> EventDict:
+        if call := current_call.get():
+            event["request_id"] = call.request_id
         return {"service": service, **event}
 
     processors: list[Processor] = [
-        structlog.contextvars.merge_contextvars,
+        add_origin,
         structlog.processors.add_log_level,
-        add_service,
         # Plain tracebacks: the richer kinds print local variables, which hold prompts and keys.
         structlog.processors.format_exc_info,
     ]

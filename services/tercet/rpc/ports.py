@@ -15,6 +15,8 @@ def check_port(host: str, port: int) -> None:
             socket.create_server(where, family=family).close()
     except socket.gaierror as error:
         raise SetupError(f"Cannot listen on {host!r}: {error.strerror}.") from None
+    except UnicodeError:
+        raise SetupError(f"Cannot listen on {host!r}: it is not a host name.") from None
     except OSError as error:
         cause = os.strerror(error.errno or 0).lower()
         if error.errno == errno.EADDRINUSE:

@@ -12,7 +12,8 @@ from functools import lru_cache
 from google.protobuf.json_format import MessageToDict
 from typing_extensions import override
 
-from tercet.errors import InvalidInputError, OverloadedError, TercetError
+from tercet.errors import OverloadedError, TercetError
+from tercet.limits import check_prompt_length, check_salt, check_token_ids
 from tercet.model.vocabulary import Vocabulary
 from tercet.rpc.handlers import Context, headers_of
 from tercet.testing.script import Script
@@ -110,13 +111,10 @@ class ScriptedEngine(InferenceServiceServicer):
 
     def _script_of(self, request: pb.GenerateRequest) -> Script:
         ids, token_bytes = request.prompt_ids, self._vocabulary.token_bytes
-        if not 0 < len(ids) < self._context_tokens:
-            raise InvalidInputError(
-                f"The prompt has {len(ids)} tokens, and the window is {self._context_tokens}.",
-                field="prompt_ids",
-            )
-        if min(ids) < 0 or max(ids) >= len(token_bytes):
-            raise InvalidInputError("A prompt id is outside the vocabulary.", field="prompt_ids")
+        max_tokens = request.max_tokens if request.HasField("max_tokens") else None
+        check_prompt_length(len(ids), self._context_tokens, max_tokens, field="prompt_ids")
+        check_token_ids(ids, len(token_bytes), field="prompt_ids")
+        check_salt(request.cache_salt)
         prompt = b"".join([token_bytes[token] for token in ids])
         return Script.find(prompt) or Script([UNSCRIPTED_REPLY])
 

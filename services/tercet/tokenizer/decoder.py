@@ -84,8 +84,8 @@ class DecodeStream:
         self._utf8.decode(b"".join(decoder.pieces(context_ids)[-_LONGEST_CHARACTER_BYTES:]))
         self._careful = self._needs_care()
 
-    def feed(self, ids: Sequence[int]) -> Decoded:
-        """The text that these ids complete."""
+    def feed(self, ids: Sequence[int], *, last: bool = False) -> Decoded:
+        """The text that these ids complete. After the last, an unfinished character is U+FFFD."""
         ready_text = self._decoder.ready_texts.get
         texts, spans, ends, end = [], [], [], 0
         for token_id in ids:
@@ -96,11 +96,9 @@ class DecodeStream:
             texts.append(text)
             end += len(text)
             ends.append(end)
+        if last:
+            texts.append(self._utf8.decode(b"", final=True))
         return Decoded("".join(texts), spans, ends)
-
-    def flush(self) -> Decoded:
-        """End the stream. An unfinished character becomes U+FFFD."""
-        return Decoded(self._utf8.decode(b"", final=True), [], [])
 
     def _decode_bytes(self, token_id: int) -> str:
         (piece,) = self._decoder.pieces((token_id,))

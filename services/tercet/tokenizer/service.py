@@ -8,6 +8,7 @@ from typing import TypeVar
 from tokenizers import Encoding
 
 from tercet.errors import InvalidInputError, NotFoundError, check_limit
+from tercet.limits import MAX_MESSAGES, MAX_TOOLS
 from tercet.model.tokenizers.encoder import unguard
 from tercet.model.tokenizers.tiktoken import encoding_for
 from tercet.rpc.handlers import Context
@@ -21,8 +22,6 @@ from tercet.v1 import tokenizer_pb2 as pb
 MAX_BATCH = 65_536
 MAX_TEXT_CHARACTERS = 12 * 2**20
 MAX_IDS = 4 * 2**20
-MAX_MESSAGES = 10_000
-MAX_TOOLS = 1_024
 MAX_TOOL_CALLS = 20_000
 
 # Work up to a millisecond or two runs on the event loop, where it saves two thread switches.
@@ -107,17 +106,21 @@ class TokenizerService:
     async def DecodeStream(
         self, requests: AsyncIterator[pb.DecodeStreamRequest], context: Context
     ) -> AsyncIterator[pb.DecodeStreamResponse]:
+        # A client cannot begin to read before it has these, so they do not wait for the first ids.
+        await context.send_initial_metadata(())
         stream = None
         async for request in requests:
             if stream is None:
                 decoder = self._find(request.tokenizer).decoder
                 stream = DecodeStream(decoder, request.context_ids[-_INLINE_IDS:])
             if len(ids := request.ids) <= _INLINE_IDS:
-                yield _stream_response(stream.feed(ids[:]))
+                yield _stream_response(stream.feed(ids[:], last=request.last))
             else:
                 check_limit("ids", len(ids), MAX_IDS, field="ids")
-                yield await asyncio.to_thread(_feed_many, decoder, stream, ids[:])
-        yield _stream_response(stream.flush()) if stream else pb.DecodeStreamResponse()
+                yield await asyncio.to_thread(_feed_many, decoder, stream, request)
+            if request.last:
+                return
+        yield _stream_response(stream.feed((), last=True)) if stream else pb.DecodeStreamResponse()
 
     def _find(self, name: str) -> Tokenizer:
         if not name:
@@ -203,9 +206,12 @@ def _conversation(request: pb.RenderChatRequest) -> Conversation:
     )
 
 
-def _feed_many(decoder: Decoder, stream: DecodeStream, ids: list[int]) -> pb.DecodeStreamResponse:
+def _feed_many(
+    decoder: Decoder, stream: DecodeStream, request: pb.DecodeStreamRequest
+) -> pb.DecodeStreamResponse:
+    ids = request.ids[:]
     decoder.check_size([ids])
-    return _stream_response(stream.feed(ids))
+    return _stream_response(stream.feed(ids, last=request.last))
 
 
 def _stream_response(decoded: Decoded) -> pb.DecodeStreamResponse:

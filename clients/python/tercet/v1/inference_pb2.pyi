@@ -46,7 +46,7 @@ class GenerateRequest(_message.Message):
     """Requests share cached prefixes only when their salts are equal."""
     @_builtins.property
     def prompt_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
-        """The prompt: at least one id, and shorter than the context window."""
+        """The prompt: at least one id, and shorter than the context window unless max_tokens is 0."""
 
     @_builtins.property
     def sampling(self) -> _common_pb2.Sampling:

@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from tercet.v1 import common_pb2 as tercet_dot_v1_dot_common__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16tercet/v1/parser.proto\x12\ttercet.v1\x1a\x16tercet/v1/common.proto\"\x8b\x01\n\x0cParseContext\x12\x1e\n\x05tools\x18\x01 \x03(\x0b\x32\x0f.tercet.v1.Tool\x12\x13\n\x0bprompt_tail\x18\x02 \x01(\t\x12\x0e\n\x06\x66ormat\x18\x03 \x01(\t\x12\x1a\n\x12\x63onstrained_answer\x18\x04 \x01(\x08\x12\x1a\n\x12\x65\x61rlier_call_count\x18\x05 \x01(\x05\"[\n\nOutputText\x12\x0c\n\x04text\x18\x01 \x01(\t\x12&\n\rcontrol_spans\x18\x02 \x03(\x0b\x32\x0f.tercet.v1.Span\x12\x17\n\x0f\x63ontrols_marked\x18\x03 \x01(\x08\"\x8f\x01\n\x0cParseRequest\x12(\n\x07\x63ontext\x18\x01 \x01(\x0b\x32\x17.tercet.v1.ParseContext\x12%\n\x06output\x18\x02 \x01(\x0b\x32\x15.tercet.v1.OutputText\x12.\n\rfinish_reason\x18\x03 \x01(\x0e\x32\x17.tercet.v1.FinishReason\"c\n\rParseResponse\x12#\n\x07message\x18\x01 \x01(\x0b\x32\x12.tercet.v1.Message\x12-\n\rinvalid_calls\x18\x02 \x03(\x0b\x32\x16.tercet.v1.CallAborted\"\x95\x01\n\x12ParseStreamRequest\x12(\n\x07\x63ontext\x18\x01 \x01(\x0b\x32\x17.tercet.v1.ParseContext\x12%\n\x06output\x18\x02 \x01(\x0b\x32\x15.tercet.v1.OutputText\x12.\n\rfinish_reason\x18\x03 \x01(\x0e\x32\x17.tercet.v1.FinishReason\"I\n\x13ParseStreamResponse\x12 \n\x06\x65vents\x18\x01 \x03(\x0b\x32\x10.tercet.v1.Event\x12\x10\n\x08verbatim\x18\x02 \x01(\x08\"\xe9\x01\n\x13\x42uildGrammarRequest\x12\x1e\n\x05tools\x18\x01 \x03(\x0b\x32\x0f.tercet.v1.Tool\x12*\n\x0btool_choice\x18\x02 \x01(\x0b\x32\x15.tercet.v1.ToolChoice\x12%\n\x06\x61nswer\x18\x03 \x01(\x0b\x32\x15.tercet.v1.Constraint\x12\x13\n\x0bprompt_tail\x18\x04 \x01(\t\x12!\n\x14max_reasoning_tokens\x18\x05 \x01(\x05H\x00\x88\x01\x01\x12\x0e\n\x06\x66ormat\x18\x06 \x01(\tB\x17\n\x15_max_reasoning_tokens\"U\n\x14\x42uildGrammarResponse\x12)\n\nconstraint\x18\x01 \x01(\x0b\x32\x15.tercet.v1.Constraint\x12\x12\n\nunenforced\x18\x02 \x03(\t\"\x15\n\x13\x44\x65tectFormatRequest\"\xc1\x01\n\x14\x44\x65tectFormatResponse\x12\x13\n\x0btool_format\x18\x01 \x01(\t\x12\x18\n\x10reasoning_format\x18\x02 \x01(\t\x12\'\n\x06source\x18\x03 \x01(\x0e\x32\x17.tercet.v1.FormatSource\x12\x13\n\x0b\x65xplanation\x18\x04 \x01(\t\x12\x1e\n\x16vocabulary_fingerprint\x18\x05 \x01(\t\x12\x1c\n\x14template_fingerprint\x18\x06 \x01(\t\"\x14\n\x12ListFormatsRequest\"M\n\nFormatInfo\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07\x61liases\x18\x02 \x03(\t\x12\r\n\x05tools\x18\x03 \x01(\x08\x12\x11\n\treasoning\x18\x04 \x01(\x08\"=\n\x13ListFormatsResponse\x12&\n\x07\x66ormats\x18\x01 \x03(\x0b\x32\x15.tercet.v1.FormatInfo*\xb3\x01\n\x0c\x46ormatSource\x12\x1d\n\x19\x46ORMAT_SOURCE_UNSPECIFIED\x10\x00\x12\x17\n\x13\x46ORMAT_SOURCE_NAMED\x10\x01\x12\x1a\n\x16\x46ORMAT_SOURCE_BUILT_IN\x10\x02\x12\x19\n\x15\x46ORMAT_SOURCE_DERIVED\x10\x03\x12\x19\n\x15\x46ORMAT_SOURCE_MARKERS\x10\x04\x12\x19\n\x15\x46ORMAT_SOURCE_GENERIC\x10\x05\x32\x8d\x03\n\rParserService\x12:\n\x05Parse\x12\x17.tercet.v1.ParseRequest\x1a\x18.tercet.v1.ParseResponse\x12P\n\x0bParseStream\x12\x1d.tercet.v1.ParseStreamRequest\x1a\x1e.tercet.v1.ParseStreamResponse(\x01\x30\x01\x12O\n\x0c\x42uildGrammar\x12\x1e.tercet.v1.BuildGrammarRequest\x1a\x1f.tercet.v1.BuildGrammarResponse\x12O\n\x0c\x44\x65tectFormat\x12\x1e.tercet.v1.DetectFormatRequest\x1a\x1f.tercet.v1.DetectFormatResponse\x12L\n\x0bListFormats\x12\x1d.tercet.v1.ListFormatsRequest\x1a\x1e.tercet.v1.ListFormatsResponseB\x1a\n\ttercet.v1B\x0bParserProtoP\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16tercet/v1/parser.proto\x12\ttercet.v1\x1a\x16tercet/v1/common.proto\"\x8b\x01\n\x0cParseContext\x12\x1e\n\x05tools\x18\x01 \x03(\x0b\x32\x0f.tercet.v1.Tool\x12\x13\n\x0bprompt_tail\x18\x02 \x01(\t\x12\x0e\n\x06\x66ormat\x18\x03 \x01(\t\x12\x1a\n\x12\x63onstrained_answer\x18\x04 \x01(\x08\x12\x1a\n\x12\x65\x61rlier_call_count\x18\x05 \x01(\x05\"[\n\nOutputText\x12\x0c\n\x04text\x18\x01 \x01(\t\x12&\n\rcontrol_spans\x18\x02 \x03(\x0b\x32\x0f.tercet.v1.Span\x12\x17\n\x0f\x63ontrols_marked\x18\x03 \x01(\x08\"\x8f\x01\n\x0cParseRequest\x12(\n\x07\x63ontext\x18\x01 \x01(\x0b\x32\x17.tercet.v1.ParseContext\x12%\n\x06output\x18\x02 \x01(\x0b\x32\x15.tercet.v1.OutputText\x12.\n\rfinish_reason\x18\x03 \x01(\x0e\x32\x17.tercet.v1.FinishReason\"c\n\rParseResponse\x12#\n\x07message\x18\x01 \x01(\x0b\x32\x12.tercet.v1.Message\x12-\n\rinvalid_calls\x18\x02 \x03(\x0b\x32\x16.tercet.v1.CallAborted\"\xaa\x01\n\x12ParseStreamRequest\x12(\n\x07\x63ontext\x18\x01 \x01(\x0b\x32\x17.tercet.v1.ParseContext\x12%\n\x06output\x18\x02 \x01(\x0b\x32\x15.tercet.v1.OutputText\x12.\n\rfinish_reason\x18\x03 \x01(\x0e\x32\x17.tercet.v1.FinishReason\x12\x13\n\x0bpassed_text\x18\x04 \x01(\t\"+\n\x07Passage\x12\r\n\x05until\x18\x01 \x01(\t\x12\x11\n\treasoning\x18\x02 \x01(\x08\"n\n\x13ParseStreamResponse\x12 \n\x06\x65vents\x18\x01 \x03(\x0b\x32\x10.tercet.v1.Event\x12\x10\n\x08verbatim\x18\x02 \x01(\x08\x12#\n\x07passage\x18\x03 \x01(\x0b\x32\x12.tercet.v1.Passage\"\xe9\x01\n\x13\x42uildGrammarRequest\x12\x1e\n\x05tools\x18\x01 \x03(\x0b\x32\x0f.tercet.v1.Tool\x12*\n\x0btool_choice\x18\x02 \x01(\x0b\x32\x15.tercet.v1.ToolChoice\x12%\n\x06\x61nswer\x18\x03 \x01(\x0b\x32\x15.tercet.v1.Constraint\x12\x13\n\x0bprompt_tail\x18\x04 \x01(\t\x12!\n\x14max_reasoning_tokens\x18\x05 \x01(\x05H\x00\x88\x01\x01\x12\x0e\n\x06\x66ormat\x18\x06 \x01(\tB\x17\n\x15_max_reasoning_tokens\"U\n\x14\x42uildGrammarResponse\x12)\n\nconstraint\x18\x01 \x01(\x0b\x32\x15.tercet.v1.Constraint\x12\x12\n\nunenforced\x18\x02 \x03(\t\"\x15\n\x13\x44\x65tectFormatRequest\"\xc1\x01\n\x14\x44\x65tectFormatResponse\x12\x13\n\x0btool_format\x18\x01 \x01(\t\x12\x18\n\x10reasoning_format\x18\x02 \x01(\t\x12\'\n\x06source\x18\x03 \x01(\x0e\x32\x17.tercet.v1.FormatSource\x12\x13\n\x0b\x65xplanation\x18\x04 \x01(\t\x12\x1e\n\x16vocabulary_fingerprint\x18\x05 \x01(\t\x12\x1c\n\x14template_fingerprint\x18\x06 \x01(\t\"\x14\n\x12ListFormatsRequest\"M\n\nFormatInfo\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07\x61liases\x18\x02 \x03(\t\x12\r\n\x05tools\x18\x03 \x01(\x08\x12\x11\n\treasoning\x18\x04 \x01(\x08\"=\n\x13ListFormatsResponse\x12&\n\x07\x66ormats\x18\x01 \x03(\x0b\x32\x15.tercet.v1.FormatInfo*\xb3\x01\n\x0c\x46ormatSource\x12\x1d\n\x19\x46ORMAT_SOURCE_UNSPECIFIED\x10\x00\x12\x17\n\x13\x46ORMAT_SOURCE_NAMED\x10\x01\x12\x1a\n\x16\x46ORMAT_SOURCE_BUILT_IN\x10\x02\x12\x19\n\x15\x46ORMAT_SOURCE_DERIVED\x10\x03\x12\x19\n\x15\x46ORMAT_SOURCE_MARKERS\x10\x04\x12\x19\n\x15\x46ORMAT_SOURCE_GENERIC\x10\x05\x32\x8d\x03\n\rParserService\x12:\n\x05Parse\x12\x17.tercet.v1.ParseRequest\x1a\x18.tercet.v1.ParseResponse\x12P\n\x0bParseStream\x12\x1d.tercet.v1.ParseStreamRequest\x1a\x1e.tercet.v1.ParseStreamResponse(\x01\x30\x01\x12O\n\x0c\x42uildGrammar\x12\x1e.tercet.v1.BuildGrammarRequest\x1a\x1f.tercet.v1.BuildGrammarResponse\x12O\n\x0c\x44\x65tectFormat\x12\x1e.tercet.v1.DetectFormatRequest\x1a\x1f.tercet.v1.DetectFormatResponse\x12L\n\x0bListFormats\x12\x1d.tercet.v1.ListFormatsRequest\x1a\x1e.tercet.v1.ListFormatsResponseB\x1a\n\ttercet.v1B\x0bParserProtoP\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -33,8 +33,8 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'tercet.v1.parser_pb2', _glo
 if not _descriptor._USE_C_DESCRIPTORS:
   _globals['DESCRIPTOR']._loaded_options = None
   _globals['DESCRIPTOR']._serialized_options = b'\n\ttercet.v1B\013ParserProtoP\001'
-  _globals['_FORMATSOURCE']._serialized_start=1477
-  _globals['_FORMATSOURCE']._serialized_end=1656
+  _globals['_FORMATSOURCE']._serialized_start=1580
+  _globals['_FORMATSOURCE']._serialized_end=1759
   _globals['_PARSECONTEXT']._serialized_start=62
   _globals['_PARSECONTEXT']._serialized_end=201
   _globals['_OUTPUTTEXT']._serialized_start=203
@@ -44,23 +44,25 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_PARSERESPONSE']._serialized_start=442
   _globals['_PARSERESPONSE']._serialized_end=541
   _globals['_PARSESTREAMREQUEST']._serialized_start=544
-  _globals['_PARSESTREAMREQUEST']._serialized_end=693
-  _globals['_PARSESTREAMRESPONSE']._serialized_start=695
-  _globals['_PARSESTREAMRESPONSE']._serialized_end=768
-  _globals['_BUILDGRAMMARREQUEST']._serialized_start=771
-  _globals['_BUILDGRAMMARREQUEST']._serialized_end=1004
-  _globals['_BUILDGRAMMARRESPONSE']._serialized_start=1006
-  _globals['_BUILDGRAMMARRESPONSE']._serialized_end=1091
-  _globals['_DETECTFORMATREQUEST']._serialized_start=1093
-  _globals['_DETECTFORMATREQUEST']._serialized_end=1114
-  _globals['_DETECTFORMATRESPONSE']._serialized_start=1117
-  _globals['_DETECTFORMATRESPONSE']._serialized_end=1310
-  _globals['_LISTFORMATSREQUEST']._serialized_start=1312
-  _globals['_LISTFORMATSREQUEST']._serialized_end=1332
-  _globals['_FORMATINFO']._serialized_start=1334
-  _globals['_FORMATINFO']._serialized_end=1411
-  _globals['_LISTFORMATSRESPONSE']._serialized_start=1413
-  _globals['_LISTFORMATSRESPONSE']._serialized_end=1474
-  _globals['_PARSERSERVICE']._serialized_start=1659
-  _globals['_PARSERSERVICE']._serialized_end=2056
+  _globals['_PARSESTREAMREQUEST']._serialized_end=714
+  _globals['_PASSAGE']._serialized_start=716
+  _globals['_PASSAGE']._serialized_end=759
+  _globals['_PARSESTREAMRESPONSE']._serialized_start=761
+  _globals['_PARSESTREAMRESPONSE']._serialized_end=871
+  _globals['_BUILDGRAMMARREQUEST']._serialized_start=874
+  _globals['_BUILDGRAMMARREQUEST']._serialized_end=1107
+  _globals['_BUILDGRAMMARRESPONSE']._serialized_start=1109
+  _globals['_BUILDGRAMMARRESPONSE']._serialized_end=1194
+  _globals['_DETECTFORMATREQUEST']._serialized_start=1196
+  _globals['_DETECTFORMATREQUEST']._serialized_end=1217
+  _globals['_DETECTFORMATRESPONSE']._serialized_start=1220
+  _globals['_DETECTFORMATRESPONSE']._serialized_end=1413
+  _globals['_LISTFORMATSREQUEST']._serialized_start=1415
+  _globals['_LISTFORMATSREQUEST']._serialized_end=1435
+  _globals['_FORMATINFO']._serialized_start=1437
+  _globals['_FORMATINFO']._serialized_end=1514
+  _globals['_LISTFORMATSRESPONSE']._serialized_start=1516
+  _globals['_LISTFORMATSRESPONSE']._serialized_end=1577
+  _globals['_PARSERSERVICE']._serialized_start=1762
+  _globals['_PARSERSERVICE']._serialized_end=2159
 # @@protoc_insertion_point(module_scope)

@@ -201,8 +201,13 @@ class ParseStreamRequest(_message.Message):
     CONTEXT_FIELD_NUMBER: _builtins.int
     OUTPUT_FIELD_NUMBER: _builtins.int
     FINISH_REASON_FIELD_NUMBER: _builtins.int
+    PASSED_TEXT_FIELD_NUMBER: _builtins.int
     finish_reason: _common_pb2.FinishReason.ValueType
     """Why the output ended; last message only. Closing the stream without it means stop."""
+    passed_text: _builtins.str
+    """The text that the caller passed on by itself under the last passage. It comes before the output
+    and gives no events.
+    """
     @_builtins.property
     def context(self) -> Global___ParseContext:
         """The request behind it; first message only."""
@@ -217,14 +222,43 @@ class ParseStreamRequest(_message.Message):
         context: Global___ParseContext | None = ...,
         output: Global___OutputText | None = ...,
         finish_reason: _common_pb2.FinishReason.ValueType = ...,
+        passed_text: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["context", b"context", "output", b"output"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["context", b"context", "finish_reason", b"finish_reason", "output", b"output"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["context", b"context", "finish_reason", b"finish_reason", "output", b"output", "passed_text", b"passed_text"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ParseStreamRequest: _TypeAlias = ParseStreamRequest  # noqa: Y015
+
+@_typing.final
+class Passage(_message.Message):
+    """Text that the caller may pass on by itself, which saves a round trip for most prose.
+    Any text that has none of these characters, and does not end in whitespace, is such text.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    UNTIL_FIELD_NUMBER: _builtins.int
+    REASONING_FIELD_NUMBER: _builtins.int
+    until: _builtins.str
+    """The characters that may begin markup."""
+    reasoning: _builtins.bool
+    """The text is reasoning, and not content."""
+    def __init__(
+        self,
+        *,
+        until: _builtins.str = ...,
+        reasoning: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["reasoning", b"reasoning", "until", b"until"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Passage: _TypeAlias = Passage  # noqa: Y015
 
 @_typing.final
 class ParseStreamResponse(_message.Message):
@@ -234,6 +268,7 @@ class ParseStreamResponse(_message.Message):
 
     EVENTS_FIELD_NUMBER: _builtins.int
     VERBATIM_FIELD_NUMBER: _builtins.int
+    PASSAGE_FIELD_NUMBER: _builtins.int
     verbatim: _builtins.bool
     """Nothing is held back, and all further text will be content exactly as it is written.
     The caller may stop sending.
@@ -242,15 +277,22 @@ class ParseStreamResponse(_message.Message):
     def events(self) -> _containers.RepeatedCompositeFieldContainer[_common_pb2.Event]:
         """The events, in order; none while the text is still ambiguous."""
 
+    @_builtins.property
+    def passage(self) -> Global___Passage:
+        """Set only while nothing is held back, so the caller may also stop sending if the output ends
+        within it. It holds until the next request.
+        """
+
     def __init__(
         self,
         *,
         events: _abc.Iterable[_common_pb2.Event] | None = ...,
         verbatim: _builtins.bool = ...,
+        passage: Global___Passage | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["passage", b"passage"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["events", b"events", "verbatim", b"verbatim"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["events", b"events", "passage", b"passage", "verbatim", b"verbatim"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -364,8 +364,11 @@ class DecodeStreamRequest(_message.Message):
     TOKENIZER_FIELD_NUMBER: _builtins.int
     CONTEXT_IDS_FIELD_NUMBER: _builtins.int
     IDS_FIELD_NUMBER: _builtins.int
+    LAST_FIELD_NUMBER: _builtins.int
     tokenizer: _builtins.str
     """A loaded tokenizer's name; first message only. Empty means the first one."""
+    last: _builtins.bool
+    """No more ids follow. This response carries any text still held too, and ends the stream."""
     @_builtins.property
     def context_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """The last few ids before the output; first message only. They decide a leading space."""
@@ -380,10 +383,11 @@ class DecodeStreamRequest(_message.Message):
         tokenizer: _builtins.str = ...,
         context_ids: _abc.Iterable[_builtins.int] | None = ...,
         ids: _abc.Iterable[_builtins.int] | None = ...,
+        last: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["context_ids", b"context_ids", "ids", b"ids", "tokenizer", b"tokenizer"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["context_ids", b"context_ids", "ids", b"ids", "last", b"last", "tokenizer", b"tokenizer"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

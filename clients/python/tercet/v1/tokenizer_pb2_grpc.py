@@ -101,7 +101,7 @@ class TokenizerServiceServicer:
 
     def DecodeStream(self, request_iterator, context):
         """Decodes ids as they are generated, one response for each request, never splitting a character.
-        When the caller closes its side, one more response carries any text still held.
+        A stream that is closed without a `last` request gets one more, with any text still held.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

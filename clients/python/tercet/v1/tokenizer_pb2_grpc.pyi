@@ -43,7 +43,7 @@ class TokenizerServiceStub:
     """Renders a conversation with the model's chat template and encodes it."""
     DecodeStream: _grpc.StreamStreamMultiCallable[_tokenizer_pb2.DecodeStreamRequest, _tokenizer_pb2.DecodeStreamResponse]
     """Decodes ids as they are generated, one response for each request, never splitting a character.
-    When the caller closes its side, one more response carries any text still held.
+    A stream that is closed without a `last` request gets one more, with any text still held.
     """
     ListTokenizers: _grpc.UnaryUnaryMultiCallable[_tokenizer_pb2.ListTokenizersRequest, _tokenizer_pb2.ListTokenizersResponse]
     """Describes the tokenizers that this server loaded."""
@@ -63,7 +63,7 @@ class TokenizerServiceAsyncStub(TokenizerServiceStub):
     """Renders a conversation with the model's chat template and encodes it."""
     DecodeStream: _aio.StreamStreamMultiCallable[_tokenizer_pb2.DecodeStreamRequest, _tokenizer_pb2.DecodeStreamResponse]  # type: ignore[assignment]
     """Decodes ids as they are generated, one response for each request, never splitting a character.
-    When the caller closes its side, one more response carries any text still held.
+    A stream that is closed without a `last` request gets one more, with any text still held.
     """
     ListTokenizers: _aio.UnaryUnaryMultiCallable[_tokenizer_pb2.ListTokenizersRequest, _tokenizer_pb2.ListTokenizersResponse]  # type: ignore[assignment]
     """Describes the tokenizers that this server loaded."""
@@ -110,7 +110,7 @@ class TokenizerServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_tokenizer_pb2.DecodeStreamResponse], _abc.AsyncIterator[_tokenizer_pb2.DecodeStreamResponse]]:
         """Decodes ids as they are generated, one response for each request, never splitting a character.
-        When the caller closes its side, one more response carries any text still held.
+        A stream that is closed without a `last` request gets one more, with any text still held.
         """
 
     @_abc_1.abstractmethod

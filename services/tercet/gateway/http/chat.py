@@ -16,6 +16,7 @@ from tercet.gateway.http.options import ChoicesBody, spelled
 from tercet.gateway.http.respond import Json
 from tercet.gateway.http.unsupported import unsupported
 from tercet.gateway.reply import Update, visible_text
+from tercet.limits import MAX_MESSAGES, MAX_TOOLS
 from tercet.v1 import common_pb2 as pb
 from tercet.v1.chat_pb2 import GenerationOptions
 from tercet.wire import assemble
@@ -42,7 +43,7 @@ class ChatMessage(Part):
     content: Text = ""
     refusal: str = ""
     reasoning: str = spelled("reasoning", "reasoning_content", default="")
-    tool_calls: Annotated[list[ToolCall], at_most(limits.TOOLS, "calls", "tool_calls")] = Field([])
+    tool_calls: Annotated[list[ToolCall], at_most(MAX_TOOLS, "calls", "tool_calls")] = Field([])
     tool_call_id: str = ""
     name: str = ""
     function_call: Json | None = Field(None, description="Refused; use `tool_calls`.")
@@ -61,7 +62,7 @@ class ChatMessage(Part):
 
 
 Messages = Annotated[
-    list[ChatMessage], Field(fail_fast=True), at_most(limits.MESSAGES, "messages", "messages")
+    list[ChatMessage], Field(fail_fast=True), at_most(MAX_MESSAGES, "messages", "messages")
 ]
 
 

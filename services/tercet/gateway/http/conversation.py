@@ -11,6 +11,7 @@ from tercet.gateway.http.body import Count, Part, at_most, to_json_text, without
 from tercet.gateway.http.options import GenerationBody, spelled
 from tercet.gateway.http.respond import Json
 from tercet.gateway.served_model import ServedModel
+from tercet.limits import MAX_TOOLS
 from tercet.v1 import common_pb2 as pb
 from tercet.v1.chat_pb2 import ChatRequest
 
@@ -97,10 +98,10 @@ class AllowedTools(Nestable):
     nested_under = "allowed_tools"
     type: Literal["allowed_tools"] = "allowed_tools"
     mode: Literal["auto", "required"] = "auto"
-    tools: Annotated[list[NamedFunction], at_most(limits.TOOLS, "tools", "tool_choice")]
+    tools: Annotated[list[NamedFunction], at_most(MAX_TOOLS, "tools", "tool_choice")]
 
 
-Tools = Annotated[list[Function], at_most(limits.TOOLS, "tools", "tools")]
+Tools = Annotated[list[Function], at_most(MAX_TOOLS, "tools", "tools")]
 
 
 class Reasoning(Part):

@@ -49,6 +49,11 @@ class HttpError(errors.InvalidInputError):
         self.status = status
 
 
+class _EventStream(web.StreamResponse):
+    # The first event is ready, so the headers go in its packet, as those of a whole response do.
+    _send_headers_immediately = False
+
+
 class _OpenStream(NamedTuple):
     response: web.StreamResponse
     failure_frame: Callable[[Json], bytes]
@@ -78,7 +83,7 @@ async def stream_events(
     """
     async with aclosing(frames):
         first = await anext(frames)
-        response = web.StreamResponse(headers=_EVENT_HEADERS)
+        response = _EventStream(headers=_EVENT_HEADERS)
         await response.prepare(request)
         request[_OPEN_STREAM] = _OpenStream(response, failure_frame)
         await _write(request, response, first)

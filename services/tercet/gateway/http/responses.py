@@ -9,7 +9,6 @@ from typing import Annotated, Literal
 from aiohttp import web
 from pydantic import BeforeValidator, Field
 
-from tercet.gateway import limits
 from tercet.gateway.core import Gateway
 from tercet.gateway.http.body import Part, at_most
 from tercet.gateway.http.conversation import ROLES, ConversationBody, Text, join_text
@@ -18,6 +17,7 @@ from tercet.gateway.http.respond import Json, event, json_response, stream_event
 from tercet.gateway.http.response_events import ResponseWriter
 from tercet.gateway.http.unsupported import unsupported
 from tercet.gateway.reply import Updates, fold
+from tercet.limits import MAX_MESSAGES
 from tercet.v1 import common_pb2 as pb
 from tercet.v1.chat_pb2 import GenerationOptions
 
@@ -71,7 +71,7 @@ class ResponseBody(ConversationBody):
     input: Annotated[
         list[Item],
         Field(fail_fast=True),
-        at_most(limits.MESSAGES, "input items", "input"),
+        at_most(MAX_MESSAGES, "input items", "input"),
         BeforeValidator(_as_items, json_schema_input_type=str | list[Item]),
     ]
     instructions: str | None = None
