@@ -1,6 +1,5 @@
 """The streaming parser: one engine that reads any described format."""
 
-import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -49,6 +48,7 @@ class StreamParser:
         self._fresh_initials = markers.fresh_initials
         if self._fresh_initials and any(each.is_bare_name for each in markers.calls):
             self._fresh_initials += "".join(name[:1] for name in context.tools)
+        # While plain prose is awaited: its writer, and the characters that may begin markup.
         self._copying: tuple[ProseWriter, str | None] | None = None
         self._reader = self._read(opening.in_reasoning, fresh=not opening.mid_answer)
 
@@ -94,7 +94,10 @@ class StreamParser:
         while fresh or self._markers_count:
             stop = VISIBLE if fresh else self._markers.in_content
             until = self._fresh_initials if fresh else self._markers.content_initials
-            if not (yield from self._copy_prose(stop, write, self._content, until)):
+            self._copying = self._content, until
+            found = yield from source.copy_until(stop, write)
+            self._copying = None
+            if not found:
                 return
             if source.text[source.position] == "\n":
                 fresh = yield from self._read_line_start()
@@ -105,15 +108,6 @@ class StreamParser:
             if fresh:
                 self._content.interrupt()
         yield from self._read_rest()
-
-    def _copy_prose(
-        self, stop: re.Pattern[str], sink: Sink, writer: ProseWriter, until: str | None
-    ) -> Wait[bool]:
-        """`Source.copy_until`, offering a passage while it waits."""
-        self._copying = writer, until
-        found = yield from self._source.copy_until(stop, sink)
-        self._copying = None
-        return found
 
     @property
     def _markers_count(self) -> bool:
@@ -176,8 +170,13 @@ class StreamParser:
             self._reasoning.interrupt()
         held_from: int | None = None
         sink: Sink = write
-        until = markers.reasoning_initials
-        while (yield from self._copy_prose(markers.in_reasoning, sink, self._reasoning, until)):
+        while True:
+            if held_from is None:
+                self._copying = self._reasoning, markers.reasoning_initials
+            found = yield from source.copy_until(markers.in_reasoning, sink)
+            self._copying = None
+            if not found:
+                break
             if (yield from source.looks_at(markers.reasoning_close)):
                 if held_from is not None:
                     write(source.slice(held_from, source.offset))
@@ -186,7 +185,7 @@ class StreamParser:
                 self._content.interrupt()
                 return
             if held_from is None and (yield from source.looks_at(markers.call_markers)):
-                held_from, sink, until = source.offset, discard, None
+                held_from, sink = source.offset, discard
             sink(source.take())
         if held_from is not None:
             source.seek(held_from)
