@@ -6,6 +6,7 @@ from tercet.errors import InvalidInputError, check_limit
 
 MAX_MESSAGES = 10_000
 MAX_TOOLS = 1_024
+MAX_LOGIT_BIASES = 4_096
 MAX_SALT_CHARACTERS = 1_024
 
 

@@ -12,7 +12,7 @@ from tercet.gateway.http.chat import ChatBody
 from tercet.gateway.http.completions import CompletionBody
 from tercet.gateway.http.responses import ResponseBody
 from tercet.gateway.http.unsupported import HARMLESS_VALUES
-from tercet.limits import MAX_MESSAGES, MAX_SALT_CHARACTERS, MAX_TOOLS
+from tercet.limits import MAX_LOGIT_BIASES, MAX_MESSAGES, MAX_SALT_CHARACTERS, MAX_TOOLS
 from tercet.rpc.settings import MAX_MESSAGE_BYTES
 from tercet.testing import Script
 from tercet.testing.engine import CONTEXT_TOKENS
@@ -163,13 +163,14 @@ def test_a_bad_or_unsupported_field_is_refused_by_name(http, fields, param):
 @pytest.mark.parametrize(
     ("fields", "limit"),
     [
-        (lambda over: {"n": over}, limits.CHOICES),
-        (lambda over: {"stop": ["x"] * over}, limits.STOP_STRINGS),
-        (lambda over: {"stop": "x" * over}, limits.STOP_STRING_CHARACTERS),
+        (lambda over: {"n": over}, limits.MAX_CHOICES),
+        (lambda over: {"stop": ["x"] * over}, limits.MAX_STOP_STRINGS),
+        (lambda over: {"stop": "x" * over}, limits.MAX_STOP_STRING_CHARACTERS),
         (lambda over: {"messages": [{}] * over}, MAX_MESSAGES),
         (lambda over: {"tools": [{}] * over}, MAX_TOOLS),
+        (lambda over: {"logit_bias": dict.fromkeys(range(over), 1)}, MAX_LOGIT_BIASES),
         (lambda over: {"cache_salt": "x" * over}, MAX_SALT_CHARACTERS),
-        (lambda over: dict.fromkeys(map(str, range(over - 1)), 0), limits.FIELDS),
+        (lambda over: dict.fromkeys(map(str, range(over - 1)), 0), limits.MAX_FIELDS),
     ],
 )
 def test_input_past_a_limit_is_refused_with_both_numbers(http, fields, limit):

@@ -24,7 +24,7 @@ async def run_choices(
         return
 
     ready: asyncio.Queue[tuple[int, Update] | Exception | None] = asyncio.Queue(maxsize=1)
-    slots = asyncio.Semaphore(limits.CHOICES_AT_ONCE)
+    slots = asyncio.Semaphore(limits.MAX_CHOICES_AT_ONCE)
     prefilled = [asyncio.Event() for _ in prompts]
 
     async def produce(index: int) -> None:

@@ -42,7 +42,7 @@ def as_list(value: object) -> object:
 
 
 def without_nulls(data: Json) -> Json:
-    check_limit("fields in one object", len(data), limits.FIELDS)
+    check_limit("fields in one object", len(data), limits.MAX_FIELDS)
     return {key: value for key, value in data.items() if value is not None}
 
 
@@ -117,14 +117,16 @@ async def _read_bytes(request: web.Request) -> bytes:
     size, limit = request.content_length or 0, request.client_max_size
     try:
         if size <= limit:
-            async with asyncio.timeout(limits.BODY_SECONDS):
+            async with asyncio.timeout(limits.MAX_BODY_SECONDS):
                 return await request.read()
     except web.HTTPRequestEntityTooLarge:
         size = request.content.total_bytes
     except web.RequestPayloadError:
         raise InvalidInputError("The body is not in the encoding that its headers name.") from None
     except TimeoutError:
-        raise HttpError(408, f"The body did not arrive within {limits.BODY_SECONDS} s.") from None
+        raise HttpError(
+            408, f"The body did not arrive within {limits.MAX_BODY_SECONDS} s."
+        ) from None
     message = f"Too many bytes in the body: {size:,}, and the limit is {limit:,}."
     raise HttpError(413, message, reason="LIMIT_EXCEEDED")
 

@@ -90,7 +90,7 @@ async def create_chat_completion(
     request: web.Request, gateway: Gateway, body: ChatBody
 ) -> web.StreamResponse:
     """Answer a conversation."""
-    check_limit("choices", body.n, limits.CHOICES, field="n")
+    check_limit("choices", body.n, limits.MAX_CHOICES, field="n")
     model = await gateway.model(body.model)
     job = await gateway.prepare_chat(body.to_request(model))
     kind = "chat.completion.chunk" if body.stream else "chat.completion"

@@ -31,7 +31,7 @@ def _as_batch(prompt: object) -> object:
 class CompletionBody(ChoicesBody):
     prompt: Annotated[
         list[str | TokenIds],
-        at_most(limits.CHOICES, "prompts", "prompt"),
+        at_most(limits.MAX_CHOICES, "prompts", "prompt"),
         BeforeValidator(_as_batch, json_schema_input_type=str | list[int] | list[str | list[int]]),
     ]
     echo: bool = False
@@ -71,7 +71,7 @@ async def create_completion(
     request: web.Request, gateway: Gateway, body: CompletionBody
 ) -> web.StreamResponse:
     """Continue plain prompts, given as text or as ids."""
-    check_limit("choices", body.n * len(body.prompt), limits.CHOICES, field="n")
+    check_limit("choices", body.n * len(body.prompt), limits.MAX_CHOICES, field="n")
     model = await gateway.model(body.model)
     jobs = [await gateway.prepare_completion(body.to_request(prompt)) for prompt in body.prompt]
     writers = []

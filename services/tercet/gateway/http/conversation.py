@@ -49,7 +49,7 @@ def _refuse_media(content: object) -> object:
 Text = Annotated[
     Annotated[list[TextPart], Field(fail_fast=True)] | str,
     BeforeValidator(_refuse_media),
-    at_most(limits.CONTENT_PARTS, "content parts", "content"),
+    at_most(limits.MAX_CONTENT_PARTS, "content parts", "content"),
 ]
 
 

@@ -6,9 +6,9 @@ from typing import Annotated, Any, Literal
 from pydantic import AliasChoices, BeforeValidator, Field
 
 from tercet.errors import InvalidInputError
-from tercet.gateway import limits
 from tercet.gateway.http.body import Body, Count, Part, TokenIds, as_list, at_most, to_json_text
 from tercet.gateway.http.respond import Json
+from tercet.limits import MAX_LOGIT_BIASES
 from tercet.v1.chat_pb2 import GenerationOptions
 from tercet.v1.common_pb2 import Choices, Constraint, Sampling
 
@@ -87,7 +87,7 @@ class GenerationBody(ConstraintFields):
     presence_penalty: float | None = None
     frequency_penalty: float | None = None
     logit_bias: Annotated[
-        dict[Count, float], at_most(limits.LOGIT_BIASES, "logit biases", "logit_bias")
+        dict[Count, float], at_most(MAX_LOGIT_BIASES, "logit biases", "logit_bias")
     ] = Field({})
     seed: Annotated[int, Field(ge=-(2**63), lt=2**63)] | None = None
     stop: Annotated[Strings, BeforeValidator(as_list, json_schema_input_type=str | list[str])] = (
