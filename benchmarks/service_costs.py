@@ -1,7 +1,8 @@
 """How many tokens a second one gateway, tokenizer and parser process can carry.
 
 Each is measured by its CPU time while the scripted engine streams replies over HTTP, so the
-figure is for one core. Run it as `python -m benchmarks.service_costs`.
+figure is for one core. Each reply is a tool call, since most prose would pass the parser by.
+Run it as `python -m benchmarks.service_costs`.
 """
 
 import asyncio
@@ -10,6 +11,7 @@ import json
 import aiohttp
 import psutil
 
+from benchmarks.stack import CALL_END, CALL_START
 from tercet.testing import Script
 from tests.probes import WEATHER_TOOL
 from tests.processes import DEFAULT_MODEL
@@ -19,6 +21,7 @@ SERVICES = ("gateway", "tokenizer", "parser")
 STREAMS = 32
 SENTENCE = "The quick brown fox jumps over the lazy dog. "
 PROMPT = SENTENCE * 100
+CALL = [CALL_START, SENTENCE * 18, CALL_END]
 
 
 def cpu_seconds(stack: ScriptedStack) -> list[float]:
@@ -29,7 +32,7 @@ async def stream_replies(url: str, script: Script, rounds: int) -> int:
     """Keep the streams busy, and return how many tokens came."""
     body = {
         "messages": [{"role": "user", "content": PROMPT + script.as_prompt()}],
-        "tools": [WEATHER_TOOL],  # or the text would bypass the parser
+        "tools": [WEATHER_TOOL],
         "stream": True,
         "stream_options": {"include_usage": True},
     }
@@ -48,8 +51,8 @@ async def stream_replies(url: str, script: Script, rounds: int) -> int:
 
 def main() -> None:
     loads = {
-        "replies of 200 tokens at 20 a second": (Script([SENTENCE], 18, tokens_per_second=20), 1),
-        "replies of 200 tokens at 100 a second": (Script([SENTENCE], 18, tokens_per_second=100), 3),
+        "replies of 200 tokens at 20 a second": (Script(CALL, tokens_per_second=20), 1),
+        "replies of 200 tokens at 100 a second": (Script(CALL, tokens_per_second=100), 3),
         "replies of one token": (Script([]), 20),
     }
     print(f"| Tokens a CPU second, {STREAMS} streams |", " | ".join(SERVICES), "|")

@@ -1,9 +1,11 @@
 """`tercet serve` as an operator meets it."""
 
 import json
+import os
 import signal
 import socket
 import ssl
+import sys
 
 import grpc
 import httpx
@@ -156,6 +158,12 @@ def test_one_request_id_is_logged_by_all_four(stack):
         return {line["service"] for line in stack.logs() if line.get("request_id") == request_id}
 
     wait_until(lambda: services() == set(SERVICES))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the policy is Linux's")
+def test_only_the_engines_process_takes_a_core_as_it_wakes(stack):
+    policies = [os.sched_getscheduler(stack.process_of(name).pid) for name in SERVICES]
+    assert policies == [os.SCHED_BATCH, os.SCHED_BATCH, os.SCHED_OTHER, os.SCHED_BATCH]
 
 
 @pytest.mark.parametrize("place", range(5))

@@ -42,7 +42,8 @@ async def test_a_scripted_engine(tiny_model, requests):
             return psutil.Process(stack.services[name].process.pid)
 
         await soak(stack, scripted_case, requests, 24, SERVICES, kill, process_of)
-        assert not any("Traceback" in each.output() for each in stack.services.values())
+        lines = [line for each in stack.services.values() for line in each.output().splitlines()]
+        assert [line for line in lines if "Traceback" in line] == []
 
 
 @pytest.mark.parametrize(

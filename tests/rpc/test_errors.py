@@ -1,5 +1,6 @@
 """Errors cross a hop with their kind and details, and bugs do not cross at all."""
 
+import asyncio
 import gc
 import tracemalloc
 
@@ -9,6 +10,7 @@ from google.rpc import error_details_pb2, status_pb2
 
 from tercet import errors
 from tercet.rpc.channel import open_channel
+from tercet.rpc.handlers import send
 from tercet.rpc.settings import MAX_MESSAGE_BYTES, ServerSettings
 from tercet.rpc.status import from_rpc_error
 from tests.processes import free_port
@@ -72,6 +74,14 @@ async def test_a_bug_gives_the_request_id_and_nothing_else_and_the_server_goes_o
     assert failure.code() == Code.INTERNAL
     assert "r-7" in failure.details()
     assert "private" not in failure.details()
+
+
+async def test_sending_to_a_call_that_has_just_ended_is_a_cancellation_and_no_bug():
+    async def write():
+        raise grpc.aio.InternalError
+
+    with pytest.raises(asyncio.CancelledError):
+        await send(write())
 
 
 async def test_a_message_over_the_limit_is_refused_with_both_sizes():

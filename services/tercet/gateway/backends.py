@@ -66,7 +66,7 @@ class Exchange(Incoming[Response], Generic[Request, Response]):
         return await self.receive()
 
     async def finish(self) -> None:
-        with suppress(grpc.aio.AioRpcError):
+        with suppress(grpc.aio.AioRpcError, grpc.aio.InternalError):
             await self._call.done_writing()
             while await self._call.read() is not grpc.aio.EOF:
                 pass

@@ -1,9 +1,8 @@
 """ParserService: translates between protobuf and the parser's core."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Sequence
 from functools import partial
-from typing import TypeVar
 
 from tercet.constraints.kinds import constraint_from_proto
 from tercet.errors import InvalidInputError
@@ -16,15 +15,13 @@ from tercet.parser.grammar import GrammarRequest, Mode, Tool, build_grammar
 from tercet.parser.registry import registry
 from tercet.parser.resolve import Resolver
 from tercet.parser.tools import tool_schemas
-from tercet.rpc.handlers import Context
+from tercet.rpc.handlers import Context, compute
 from tercet.v1 import common_pb2 as common
 from tercet.v1 import parser_pb2 as pb
 
-# Work up to a few milliseconds runs on the event loop, where it saves two thread switches.
+# Work up to a few milliseconds runs on the event loop.
 _INLINE_BYTES = 4096
 _MODES = {common.TOOL_MODE_NONE: Mode.NONE, common.TOOL_MODE_REQUIRED: Mode.REQUIRED}
-
-Result = TypeVar("Result")
 
 
 class ParserService:
@@ -55,7 +52,7 @@ class ParserService:
                 core.fold(_read(self._parser(request.context), request.output, finish_reason))
             )
 
-        return await _run(parse, request.ByteSize())
+        return await compute(parse, large=request.ByteSize() > _INLINE_BYTES)
 
     async def ParseStream(
         self, requests: AsyncIterator[pb.ParseStreamRequest], context: Context
@@ -80,7 +77,7 @@ class ParserService:
             return response
 
         async for request in requests:
-            yield await _run(partial(step, request), request.ByteSize())
+            yield await compute(partial(step, request), large=request.ByteSize() > _INLINE_BYTES)
             if request.finish_reason:
                 return
         if parser:
@@ -143,10 +140,6 @@ class ParserService:
                 self._control_tokens,
             )
         )
-
-
-async def _run(work: Callable[[], Result], size_bytes: int) -> Result:
-    return await asyncio.to_thread(work) if size_bytes > _INLINE_BYTES else work()
 
 
 def _read(parser: core.Parser, output: pb.OutputText, finish_reason: int) -> list[core.Event]:

@@ -155,8 +155,6 @@ def _explain(failure: Exception, call: Call) -> TercetError:
             return failure
         case grpc.aio.AioRpcError():
             return from_rpc_error(failure)
-        case ExceptionGroup():
-            return _explain(failure.exceptions[0], call)
         case _:
             log.error("call failed", exc_info=failure)
             return TercetError(

@@ -2,10 +2,10 @@
 
 import asyncio
 import inspect
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import aclosing
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import grpc
 from google.protobuf.descriptor import MethodDescriptor, ServiceDescriptor
@@ -18,6 +18,7 @@ from tercet.rpc.settings import STALLED_READER_SECONDS
 from tercet.rpc.status import to_status
 
 Context = grpc.aio.ServicerContext[Any, Any]
+Result = TypeVar("Result")
 
 _HANDLER_KINDS: dict[tuple[bool, bool], Callable[..., Any]] = {
     (False, False): grpc.unary_unary_rpc_method_handler,
@@ -41,12 +42,20 @@ def headers_of(context: Context) -> dict[str, str]:
     return {key: value for key, value in metadata if isinstance(value, str)}
 
 
-async def _write(context: Context, response: object) -> None:
+async def compute(work: Callable[[], Result], *, large: bool) -> Result:
+    """Large work gets a thread, so that streams flow. Small work is spared the two switches."""
+    return await asyncio.to_thread(work) if large else work()
+
+
+async def send(operation: Awaitable[object]) -> None:
+    """Await one of a context's ways to send something to the client."""
     try:
         async with asyncio.timeout(STALLED_READER_SECONDS):
-            await context.write(response)
+            await operation
     except TimeoutError:
         raise DeadlineError(f"The client read nothing for {STALLED_READER_SECONDS} s.") from None
+    except grpc.aio.InternalError:  # The call is over, and gRPC has yet to cancel its handler.
+        raise asyncio.CancelledError from None
 
 
 def _handler(method: MethodDescriptor, servicer: Callable[[], object], calls: Calls) -> Any:
@@ -63,7 +72,7 @@ def _handler(method: MethodDescriptor, servicer: Callable[[], object], calls: Ca
         # Closed here and now, so that a cancelled stream lets go of its work at once.
         async with aclosing(reply):
             async for response in reply:
-                await _write(context, response)
+                await send(context.write(response))
         return None
 
     async def handle(sent: Any, context: Context) -> object:
@@ -80,7 +89,8 @@ def _handler(method: MethodDescriptor, servicer: Callable[[], object], calls: Ca
             status = to_status(error)
             error.__traceback__ = None  # Its frames hold the request.
         del sent  # gRPC keeps this frame after an abort, until the collector runs.
-        return await context.abort(status.code, status.details, trailers + status.trailing_metadata)
+        await send(context.abort(status.code, status.details, trailers + status.trailing_metadata))
+        return None
 
     return _HANDLER_KINDS[method.client_streaming, method.server_streaming](
         handle,

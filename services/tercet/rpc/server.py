@@ -2,10 +2,11 @@
 
 import asyncio
 import gc
+import os
 import signal
 import sys
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 
 import grpc
 import prometheus_client
@@ -163,10 +164,24 @@ def serve(
             _on_stop_signals(signal.SIG_DFL)  # A second signal ends the drain.
             log.info("draining", grace_seconds=settings.drain_seconds)
 
+    if name != "inference":
+        _wait_for_turns()
     configure_logs(name, settings)
     prometheus_client.disable_created_metrics()  # type: ignore[no-untyped-call]
     _on_stop_signals(signal.SIG_DFL)  # While loading there is nothing to drain.
     run_loop(until_stopped())
+
+
+def _wait_for_turns() -> None:
+    """Keep this thread, and those that it starts, from taking a core from another as they wake.
+
+    gRPC hands each message through three threads. Left to interrupt each other and the engine,
+    they carry one message a turn, which under load took a quarter more CPU time. Their share of
+    the CPU stays the same.
+    """
+    if sys.platform == "linux" and os.sched_getscheduler(0) == os.SCHED_OTHER:
+        with suppress(OSError):  # Some sandboxes have no such policy.
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
 
 
 def _on_stop_signals(handler: Callable[..., object] | signal.Handlers) -> None:

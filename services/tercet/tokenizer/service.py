@@ -1,9 +1,7 @@
 """TokenizerService: translates between protobuf and the core."""
 
-import asyncio
 from collections.abc import AsyncIterator, Callable, Sequence
 from functools import partial
-from typing import TypeVar
 
 from tokenizers import Encoding
 
@@ -11,7 +9,7 @@ from tercet.errors import InvalidInputError, NotFoundError, check_limit
 from tercet.limits import MAX_MESSAGES, MAX_TOOLS
 from tercet.model.tokenizers.encoder import unguard
 from tercet.model.tokenizers.tiktoken import encoding_for
-from tercet.rpc.handlers import Context
+from tercet.rpc.handlers import Context, compute, send
 from tercet.tokenizer.conversation import Conversation, Message, Tool, ToolCall
 from tercet.tokenizer.core import Tokenizer
 from tercet.tokenizer.decoder import Decoded, Decoder, DecodeStream
@@ -24,7 +22,7 @@ MAX_TEXT_CHARACTERS = 12 * 2**20
 MAX_IDS = 4 * 2**20
 MAX_TOOL_CALLS = 20_000
 
-# Work up to a millisecond or two runs on the event loop, where it saves two thread switches.
+# Work up to a millisecond or two runs on the event loop.
 _INLINE_BYTES = 128 * 1024
 _INLINE_IDS = 4096
 _BYTES_PER_ITEM = 256
@@ -36,8 +34,6 @@ _ROLES = {
     common_pb2.ROLE_ASSISTANT: "assistant",
     common_pb2.ROLE_TOOL: "tool",
 }
-
-Result = TypeVar("Result")
 
 
 class TokenizerService:
@@ -66,13 +62,13 @@ class TokenizerService:
                 fill_ids(response.results.add(), encode(text))
             return response
 
-        return await _run(respond, large)
+        return await compute(respond, large=large)
 
     async def CountTokens(
         self, request: pb.CountTokensRequest, context: Context
     ) -> pb.CountTokensResponse:
         encode, texts, large = self._encoding(request)
-        counts = await _run(lambda: [len(encode(text)) for text in texts], large)
+        counts = await compute(lambda: [len(encode(text)) for text in texts], large=large)
         return pb.CountTokensResponse(token_counts=counts)
 
     async def Decode(self, request: pb.DecodeRequest, context: Context) -> pb.DecodeResponse:
@@ -92,7 +88,7 @@ class TokenizerService:
                 else None,
             )
 
-        return await _run(respond, id_count + len(request.inputs) > _INLINE_IDS)
+        return await compute(respond, large=id_count + len(request.inputs) > _INLINE_IDS)
 
     async def RenderChat(
         self, request: pb.RenderChatRequest, context: Context
@@ -101,23 +97,21 @@ class TokenizerService:
         check_limit("messages", len(request.messages), MAX_MESSAGES, field="messages")
         check_limit("tools", len(request.tools), MAX_TOOLS, field="tools")
         size = request.ByteSize() + _BYTES_PER_ITEM * len(request.messages)
-        return await _run(lambda: render_chat(tokenizer, request), size > _INLINE_BYTES)
+        return await compute(lambda: render_chat(tokenizer, request), large=size > _INLINE_BYTES)
 
     async def DecodeStream(
         self, requests: AsyncIterator[pb.DecodeStreamRequest], context: Context
     ) -> AsyncIterator[pb.DecodeStreamResponse]:
         # A client cannot begin to read before it has these, so they do not wait for the first ids.
-        await context.send_initial_metadata(())
+        await send(context.send_initial_metadata(()))
         stream = None
         async for request in requests:
             if stream is None:
                 decoder = self._find(request.tokenizer).decoder
                 stream = DecodeStream(decoder, request.context_ids[-_INLINE_IDS:])
-            if len(ids := request.ids) <= _INLINE_IDS:
-                yield _stream_response(stream.feed(ids[:], last=request.last))
-            else:
-                check_limit("ids", len(ids), MAX_IDS, field="ids")
-                yield await asyncio.to_thread(_feed_many, decoder, stream, request)
+            check_limit("ids", len(request.ids), MAX_IDS, field="ids")
+            feed = partial(_feed, decoder, stream, request)
+            yield await compute(feed, large=len(request.ids) > _INLINE_IDS)
             if request.last:
                 return
         yield _stream_response(stream.feed((), last=True)) if stream else pb.DecodeStreamResponse()
@@ -167,10 +161,6 @@ def render_chat(tokenizer: Tokenizer, request: pb.RenderChatRequest) -> pb.Rende
     )
 
 
-async def _run(work: Callable[[], Result], large: bool) -> Result:
-    return await asyncio.to_thread(work) if large else work()
-
-
 def _conversation(request: pb.RenderChatRequest) -> Conversation:
     messages = []
     call_count = 0
@@ -206,7 +196,7 @@ def _conversation(request: pb.RenderChatRequest) -> Conversation:
     )
 
 
-def _feed_many(
+def _feed(
     decoder: Decoder, stream: DecodeStream, request: pb.DecodeStreamRequest
 ) -> pb.DecodeStreamResponse:
     ids = request.ids[:]
