@@ -8,12 +8,12 @@ import pytest
 from benchmarks import quality
 from tercet.errors import SetupError
 from tercet.inference import memory
-from tercet.inference.cpu.lanes import plan_passes
+from tercet.inference.cpu.lanes import Group, chunks_of, plan_passes, stagger
 from tercet.inference.engine.picking import NotFiniteError
-from tercet.inference.engine.runtime import Chunk
+from tercet.inference.engine.runtime import Chunk, Draw
 from tercet.inference.graph.linear import Blockwise, LinearScheme
 from tercet.inference.graph.rotated import RotatedInt8
-from tests.inference.support import all_logits, chunk, cpu_runtime
+from tests.inference.support import GREEDY, all_logits, chunk, cpu_runtime
 from tests.processes import SMALL_MODEL
 from tests.tiny_models import write_model
 
@@ -53,9 +53,52 @@ def test_batches_chunks_and_shared_prefixes_give_the_same_logits(tmp_path, name,
         np.testing.assert_allclose(actual, expected, atol=2e-4)
 
 
+def step_through(runtime, rng, text, start, blocks):
+    """The logits from `start` on, a few tokens at a time, with rejected drafts."""
+    logits = []
+    while real := text[start + len(logits) :][: rng.randint(1, 3)]:
+        step = chunk(runtime, real + [0] * rng.randrange(2), start + len(logits), blocks)
+        logits += list(runtime.logits([step])[0][: len(real)])
+    return logits
+
+
+@pytest.mark.parametrize("name", ["llama", "gemma2", "gpt2", "granite4"])
+def test_the_resident_copy_follows_blocks_that_are_rewritten(tmp_path, name):
+    """Each text keeps less of the one before, and overwrites the rest in the same blocks."""
+    model = write_model(tmp_path, name, max_position_embeddings=1024)
+    runtime, reference, rng = cpu_runtime(model), cpu_runtime(model), random.Random(0)
+    text, blocks, most_held = [], rng.sample(range(200), 200), 0
+    for kept in (0, 400, 352, 0):
+        text = text[:kept] + rng.choices(range(300), k=480 - kept)
+        runtime.logits([chunk(runtime, text[kept:440], kept, blocks)])
+        actual = step_through(runtime, rng, text, 440, blocks)
+        np.testing.assert_allclose(actual, all_logits(reference, text)[440:], atol=2e-4)
+        most_held = max(most_held, len(runtime._resident._places))
+    assert most_held >= 55
+
+
+def test_a_long_chunk_is_staggered_over_the_spare_lanes_in_order():
+    prompt = Chunk(list(range(384)), 0, list(range(48)), [Draw(384, GREEDY)])
+    lanes = stagger([[Group.of(Chunk([1], 7, [99], []))], [Group.of(prompt)]], lane_count=4)
+    _, *pieces = chunks_of(lanes)
+    assert [(piece.start, len(piece.blocks), len(piece.draws)) for piece in pieces] == [
+        (0, 16, 0),
+        (128, 32, 0),
+        (256, 48, 1),
+    ]
+    assert [token for piece in pieces for token in piece.tokens] == prompt.tokens
+
+
+def test_a_staggered_prompt_gives_the_logits_of_short_steps(tiny_model):
+    runtime, rng = cpu_runtime(tiny_model), random.Random(0)
+    text = rng.choices(range(300), k=250)
+    expected = step_through(runtime, rng, text, 0, None)
+    np.testing.assert_allclose(all_logits(runtime, text), expected, atol=2e-4)
+
+
 def test_sequences_that_share_a_long_prefix_read_it_together():
     chunks = [Chunk([1], 807, [*range(100), 100 + own], []) for own in range(4)]
-    [[[group]]] = plan_passes(chunks, pass_cost=1e5)
+    [[[group]]] = plan_passes(chunks, lane_count=2, pass_cost=1e5)
     assert (len(group.chunks), len(group.blocks)) == (4, 104)
 
 
@@ -63,7 +106,7 @@ def test_short_sequences_are_not_padded_to_a_long_one():
     short = [Chunk([1], 7, [own], []) for own in range(20)]
     long = Chunk([1], 31_999, list(range(100, 4100)), [])
     prompt = Chunk([1] * 128, 0, list(range(50, 66)), [])
-    lanes = [lane for lanes in plan_passes([*short, long, prompt], 1e3) for lane in lanes]
+    lanes = [lane for lanes in plan_passes([*short, long, prompt], 2, 1e3) for lane in lanes]
     assert sorted(map(len, lanes)) == [1, 1, 20]
 
 

@@ -93,7 +93,7 @@ def test_a_constraint_binds_the_output(stub, vocabulary):
     ("prompt", "fields", "cause"),
     [
         ([], {}, "empty"),
-        ([1] * 513, {}, "513 tokens.* 512"),
+        ([1] * 513, {}, "512 tokens.* 513"),
         ([1, 312], {}, "the id 312"),
         ([-1], {}, "the id -1"),
         ([1], {"sampling": {"logit_bias": {999: 1}}}, "logit_bias holds the id 999"),

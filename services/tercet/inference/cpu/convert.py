@@ -8,9 +8,9 @@ import numpy as np
 
 from tercet.errors import SetupError
 from tercet.inference.architectures.description import Checkpoint
+from tercet.inference.graph.branching import BranchingAttention
 from tercet.inference.graph.convert import builder_version, cached_graph
 from tercet.inference.graph.decoder import Decoder
-from tercet.inference.graph.gathered import GatheredAttention
 from tercet.inference.graph.linear import Blockwise, LinearScheme
 from tercet.inference.graph.rotated import RotatedInt8
 from tercet.inference.graph.writer import GRAPH_FILE, GraphWriter, write_graph
@@ -48,7 +48,7 @@ def write_cpu_model(
     graph: GraphWriter,
     on_layer_written: Callable[[], object] = lambda: None,
 ) -> None:
-    attention = partial(GatheredAttention, graph, checkpoint.architecture)
+    attention = partial(BranchingAttention, graph, checkpoint.architecture)
     logits = Decoder(graph, checkpoint, scheme, attention).write(on_layer_written)
     graph.output("logits", np.float32, logits)
 

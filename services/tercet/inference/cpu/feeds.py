@@ -1,128 +1,133 @@
-"""Makes the inputs of gathered attention for a planned pass."""
+"""Makes the inputs of gathered attention for a planned pass.
+
+A step leaves the caches cold, so a NumPy call costs more than its arithmetic. Lists are built
+first, and each array in as few calls as can be.
+"""
 
 from collections.abc import Sequence
-from itertools import accumulate, chain, count
+from functools import lru_cache
+from itertools import accumulate, chain
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tercet.inference.architectures.description import Architecture
-from tercet.inference.cpu.lanes import Group, Lane, Pass, chunks_of
+from tercet.inference.cpu.lanes import Lane, Pass, chunks_of
 from tercet.inference.engine.runtime import Chunk
-from tercet.inference.graph.gathered import BLOCK_TOKENS, LANE_COUNT, windows
+from tercet.inference.graph.gathered import BLOCK_TOKENS, windows
 
 Feeds = dict[str, NDArray[Any]]
 
-# From this many tokens, a head has enough rows of its own, and folding would only grow the mask.
-_UNFOLDED_TOKENS = 32
-_NO_WINDOW = 2**31
+# Folded heads share a pass over their keys. Past this many tokens and scores, it is better to take
+# one head at a time, whose scores fit the cache.
+_FOLDED_TOKENS = 32
+_FOLDED_SCORES = 2**16
+# Past every position: the reach of a layer with no window, and where a hidden block starts.
+_FAR = 2**30
+_OFFSETS = np.arange(BLOCK_TOKENS, dtype=np.int32)
 
 
 class LaneFeeder:
     """Makes the graph's inputs for a pass."""
 
-    def __init__(self, architecture: Architecture, unfolded_tokens: int = _UNFOLDED_TOKENS) -> None:
-        self._unfolded_tokens = unfolded_tokens
+    def __init__(self, architecture: Architecture, *, always_fold: bool = False) -> None:
+        self._always_fold = always_fold
         self._model = architecture
         self._windows = windows(architecture)
-        self._heads = np.arange(architecture.query_heads)
-        self._planes = np.arange(2 * architecture.kv_heads)
+        self._plane_count = 2 * architecture.kv_heads
+        self._plane_steps = np.array([[plane, 0] for plane in range(self._plane_count)], np.int64)
+        self._query_feeds = lru_cache(64)(self._lay_out_queries)
 
-    def feeds(self, lanes: Pass) -> Feeds:
-        chunks = chunks_of(lanes)
-        positions = np.concatenate([np.arange(chunk.start, chunk.end) for chunk in chunks])
-        starts = accumulate((len(chunk.tokens) for chunk in chunks), initial=0)
+    def feeds(self, lanes: Pass, resident: Sequence[int | None] = ()) -> Feeds:
+        """`resident` blocks are not gathered, and come first in the mask of a windowless layer."""
+        feeds = self._token_feeds(chunks_of(lanes))
+        feeds |= self._query_feeds(tuple(tuple(g.token_count for g in lane) for lane in lanes))
+        for index, lane in enumerate(lanes):
+            heads = self._model.kv_heads if self._folds(lane) else self._model.query_heads
+            feeds[f"queries_{index}"] = feeds[f"queries_{index}"].reshape(len(lane), heads, -1)
+            for window in self._windows:
+                table, mask = _reach(lane, window or _FAR, () if window else resident)
+                keys = table * self._plane_count + self._plane_steps[: self._model.kv_heads, :1]
+                masks = [mask] * (self._model.query_heads // heads)
+                feeds[f"keys_{index}_{window}"] = keys
+                feeds[f"values_{index}_{window}"] = keys + self._model.kv_heads
+                feeds[f"mask_{index}_{window}"] = np.concatenate(masks, axis=2)
+        return feeds
+
+    def _folds(self, lane: Lane) -> bool:
+        """Whether the query heads that share a KV head become rows of one head."""
+        return self._always_fold or all(
+            group.token_count <= _FOLDED_TOKENS
+            or group.token_count * len(group.blocks) * BLOCK_TOKENS <= _FOLDED_SCORES
+            for group in lane
+        )
+
+    def _token_feeds(self, chunks: Sequence[Chunk]) -> Feeds:
+        firsts = accumulate((len(chunk.tokens) for chunk in chunks), initial=0)
         wanted = [
             first + draw.position - 1 - chunk.start
-            for chunk, first in zip(chunks, starts, strict=False)
+            for chunk, first in zip(chunks, firsts, strict=False)
             for draw in chunk.draws
         ]
-        feeds = {
-            "input_ids": np.array([[*chain.from_iterable(c.tokens for c in chunks)]], np.int64),
-            "positions": positions[None],
+        places = [(chunk, at) for chunk in chunks for at in range(chunk.start, chunk.end)]
+        slots = [
+            [(chunk.blocks[at // BLOCK_TOKENS] * self._plane_count, at % BLOCK_TOKENS)]
+            for chunk, at in places
+        ]
+        return {
+            "input_ids": np.array([[token for c in chunks for token in c.tokens]], np.int64),
+            "positions": np.array([[at for _, at in places]], np.int64),
             # The kernels refuse an empty batch.
             "logits_indices": np.array(wanted or [0], np.int64),
-            "slots": self._slots(chunks, positions),
+            "slots": np.add(slots, self._plane_steps),
         }
-        order, first_token, first_row = [], 0, 0
-        for index in range(LANE_COUNT):
-            # An unused lane attends one token to one block, and its result is dropped.
-            lane = lanes[index] if index < len(lanes) else [Group.of(Chunk([0], 0, [0], []))]
-            queries, rows = self._queries(lane, first_token if index < len(lanes) else 0)
-            feeds[f"queries_{index}"] = queries
-            for window in self._windows:
-                for name, array in self._keys(lane, window, queries.shape[2]).items():
-                    feeds[f"{name}_{index}_{window}"] = array
-            if index < len(lanes):
-                order.append(rows + first_row)
-                first_token, first_row = first_token + len(rows), first_row + queries.size
+
+    def _lay_out_queries(self, token_counts: tuple[tuple[int, ...], ...]) -> Feeds:
+        """Which packed query each row of each lane is, and the row of each token's heads."""
+        heads = np.arange(self._model.query_heads)
+        feeds, order, first_token, first_row = {}, [], 0, 0
+        for index, counts in enumerate(token_counts):
+            height = max(counts)
+            real = np.arange(height) < np.array(counts)[:, None]
+            tokens = np.full(real.shape, first_token)
+            tokens[real] += np.arange(sum(counts))
+            feeds[f"queries_{index}"] = queries = tokens[:, None, :] * len(heads) + heads[:, None]
+            group, row = real.nonzero()
+            order.append(first_row + (group[:, None] * len(heads) + heads) * height + row[:, None])
+            first_token, first_row = first_token + sum(counts), first_row + queries.size
         return feeds | {"order": np.concatenate(order).reshape(-1)}
 
-    def _slots(self, chunks: Sequence[Chunk], positions: NDArray[np.int64]) -> NDArray[np.int64]:
-        """Where in a pool each new token's keys and values go."""
-        blocks = [c.blocks[at // BLOCK_TOKENS] for c in chunks for at in range(c.start, c.end)]
-        slots = np.empty((len(blocks), len(self._planes), 2), np.int64)
-        slots[..., 0] = np.array(blocks)[:, None] * len(self._planes) + self._planes
-        slots[..., 1] = positions[:, None] % BLOCK_TOKENS
-        return slots
 
-    def _queries(self, lane: Lane, first_token: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-        """Which packed query each of the lane's rows is, and the row of each [token, head]."""
-        counts = np.array([group.token_count for group in lane])
-        height, heads = int(counts.max()), self._heads
-        real = np.arange(height) < counts[:, None]
-        tokens = np.full(real.shape, first_token)
-        tokens[real] += np.arange(counts.sum())
-        queries = tokens[:, None, :] * len(heads) + heads[:, None]
-        group, row = real.nonzero()
-        rows = (group[:, None] * len(heads) + heads) * height + row[:, None]
-        folded_heads = self._model.kv_heads if height < self._unfolded_tokens else len(heads)
-        return queries.reshape(len(lane), folded_heads, -1), rows
-
-    def _keys(self, lane: Lane, window: int | None, row_count: int) -> Feeds:
-        """The blocks that each group gathers, and which of their tokens each row may see."""
-        reach = window or _NO_WINDOW
-        gathered = [_columns(group, reach) for group in lane]
-        height, width = max(group.token_count for group in lane), max(map(len, gathered))
-        table = np.empty((len(lane), width), np.int64)
-        # How far back each key is from each row's token; negative where it must not be seen.
-        distances = np.full((len(lane), height, width * BLOCK_TOKENS), -1, np.int32)
-        for index, (group, columns) in enumerate(zip(lane, gathered, strict=True)):
-            table[index] = next(iter(columns))
-            table[index, : len(columns)] = list(columns)
-            _measure(group, columns, reach, distances[index])
-        planes = table[:, None, :] * len(self._planes) + self._planes[:, None]
-        mask = np.where(distances.view(np.uint32) < reach, np.float32(0), np.float32(-np.inf))
-        return {
-            "keys": planes[:, : self._model.kv_heads].copy(),
-            "values": planes[:, self._model.kv_heads :].copy(),
-            "mask": np.tile(mask[:, None], (1, 1, row_count // height, 1)),
-        }
+def _reach(
+    lane: Lane, reach: int, resident: Sequence[int | None]
+) -> tuple[NDArray[np.int64], NDArray[np.float32]]:
+    """The blocks that each group gathers, and a mask of the keys that each of its tokens sees."""
+    seen = [[_block_starts(chunk, reach) for chunk in group.chunks] for group in lane]
+    skipped = set(resident)
+    tables = [[b for b in dict.fromkeys(chain(*each)) if b not in skipped] for each in seen]
+    height, width = max(group.token_count for group in lane), max(map(len, tables))
+    starts: list[list[int]] = []  # For each chunk, the position at which each column starts.
+    tokens = []  # For each row, its chunk's place in `starts`, and its position.
+    for group, chunks_seen, table in zip(lane, seen, tables, strict=True):
+        columns = [*resident, *table] + [None] * (width - len(table))
+        table.extend(table[:1] * (width - len(table)))
+        rows = []
+        for chunk, block_starts in zip(group.chunks, chunks_seen, strict=True):
+            rows += [(len(starts), at) for at in range(chunk.start, chunk.end)]
+            starts.append([block_starts.get(block, _FAR) for block in columns])
+        # Padding repeats a real row, since a softmax over no keys is not a number.
+        tokens.append(rows + rows[:1] * (height - len(rows)))
+    key_positions = (np.array(starts, np.int32)[..., None] + _OFFSETS).reshape(len(starts), -1)
+    by_row = np.array(tokens, np.int32)[:, None]
+    distances = by_row[..., 1:] - key_positions[by_row[..., 0]]
+    # As unsigned numbers, the distances to later keys are beyond any reach.
+    mask = np.where(distances.view(np.uint32) < reach, np.float32(0), np.float32(-np.inf))
+    return np.array(tables, np.int64)[:, None], mask
 
 
-def _first_block(chunk: Chunk, reach: int) -> int:
-    return max(0, chunk.start - reach + 1) // BLOCK_TOKENS
-
-
-def _columns(group: Group, reach: int) -> dict[int, int]:
-    """The place of each block that some chunk can see, among those that the group gathers."""
-    seen = (chunk.blocks[_first_block(chunk, reach) :] for chunk in group.chunks)
-    return dict(zip(dict.fromkeys(chain.from_iterable(seen)), count()))
-
-
-def _measure(
-    group: Group, columns: dict[int, int], reach: int, distances: NDArray[np.int32]
-) -> None:
-    row = 0
-    for chunk in group.chunks:
-        first = _first_block(chunk, reach)
-        own = np.arange(first * BLOCK_TOKENS, len(chunk.blocks) * BLOCK_TOKENS)
-        key_positions = np.full(distances.shape[1], chunk.end, np.int32)
-        places = [columns[block] for block in chunk.blocks[first:]]
-        key_positions.reshape(-1, BLOCK_TOKENS)[places] = own.reshape(-1, BLOCK_TOKENS)
-        positions = np.arange(chunk.start, chunk.end, dtype=np.int32)
-        np.subtract(positions[:, None], key_positions, distances[row : row + len(positions)])
-        row += len(positions)
-    # Padding rows see one key, since a softmax over none is not a number.
-    distances[row:, 0] = 0
+def _block_starts(chunk: Chunk, reach: int) -> dict[int | None, int]:
+    """The position at which each block starts, of those that the chunk can see."""
+    first = max(0, chunk.start - reach + 1) // BLOCK_TOKENS
+    positions = range(first * BLOCK_TOKENS, chunk.end, BLOCK_TOKENS)
+    return dict(zip(chunk.blocks[first:], positions, strict=True))

@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, pairwise
 
 from tercet.inference.engine.runtime import Chunk
-from tercet.inference.graph.gathered import BLOCK_TOKENS, LANE_COUNT
+from tercet.inference.graph.gathered import BLOCK_TOKENS
 
-# Reading a key costs about as much as this many tokens attending to it.
-_READ_COST = 4
+# Costs are in tokens attending to one key: these are of reading a key, and of running a lane.
+_READ_COST = 8
+_LANE_COST = 1000
 
 
 @dataclass(frozen=True)
@@ -32,25 +33,60 @@ Lane = list[Group]
 Pass = list[Lane]
 
 
-def plan_passes(chunks: Sequence[Chunk], pass_cost: float) -> list[Pass]:
-    """Divide `chunks` among runs of the graph: one, unless padding would cost more than another.
+def plan_passes(chunks: Sequence[Chunk], lane_count: int, pass_cost: float) -> list[Pass]:
+    """Divide `chunks` among runs of the graph: one, unless padding would cost more than another."""
+    lanes = [_join_sharers(chunks)]
+    while True:
+        saving, index, parts = max(
+            (saving, index, parts)
+            for index, (saving, parts) in enumerate(map(_best_division, lanes))
+        )
+        if saving <= (_LANE_COST if len(lanes) % lane_count else pass_cost):
+            return [lanes[at : at + lane_count] for at in range(0, len(lanes), lane_count)]
+        lanes[index : index + 1] = parts
 
-    `pass_cost` is in tokens attending to one key.
+
+def stagger(lanes: Pass, lane_count: int) -> Pass:
+    """Spread long chunks over the spare lanes, so that early tokens skip the keys of later ones.
+
+    The tokens keep their order.
     """
-    groups: list[Group] = []
+    staggered: Pass = []
+    spare = lane_count - len(lanes)
+    for lane in lanes:
+        best, (chunk, *others) = [lane], chunks_of([lane])
+        for count in range(2, 1 if others else min(spare + 1, len(chunk.tokens)) + 1):
+            pieces = [[Group.of(piece)] for piece in _cut(chunk, count)]
+            if sum(map(_cost, best)) - sum(map(_cost, pieces)) <= _LANE_COST:
+                break
+            best = pieces
+        staggered += best
+        spare -= len(best) - 1
+    return staggered
+
+
+def _cut(chunk: Chunk, count: int) -> list[Chunk]:
+    edges = (chunk.start + len(chunk.tokens) * index // count for index in range(count + 1))
+    return [
+        Chunk(
+            chunk.tokens[start - chunk.start : end - chunk.start],
+            start,
+            chunk.blocks[: -(-end // BLOCK_TOKENS)],
+            [draw for draw in chunk.draws if start < draw.position <= end],
+        )
+        for start, end in pairwise(edges)
+    ]
+
+
+def _join_sharers(chunks: Sequence[Chunk]) -> Lane:
+    groups: Lane = []
     # Sorting brings together the sequences that share a prefix.
     for group in map(Group.of, sorted(chunks, key=lambda chunk: chunk.blocks)):
         if groups and _cost([joined := groups[-1] + group]) < _cost(groups[-1:]) + _cost([group]):
             groups[-1] = joined
         else:
             groups.append(group)
-    lanes = _divide(groups)
-    while True:
-        finer = [part for lane in lanes for part in _divide(lane)]
-        added_passes = -(-len(finer) // LANE_COUNT) - -(-len(lanes) // LANE_COUNT)
-        if sum(map(_cost, lanes)) - sum(map(_cost, finer)) <= added_passes * pass_cost:
-            return [lanes[at : at + LANE_COUNT] for at in range(0, len(lanes), LANE_COUNT)]
-        lanes = finer
+    return groups
 
 
 def _cost(lane: Lane) -> int:
@@ -67,9 +103,10 @@ def _running_costs(lane: Lane) -> list[int]:
     ]
 
 
-def _divide(lane: Lane) -> list[Lane]:
-    """The cheapest way to make two lanes of one, if any is cheaper."""
-    best, lowest = [lane], _cost(lane)
+def _best_division(lane: Lane) -> tuple[int, list[Lane]]:
+    """The most that making two lanes of one can save, and those two."""
+    whole = _cost(lane)
+    best, lowest = [lane], whole
     for ordered in (
         sorted(lane, key=lambda group: group.token_count),
         sorted(lane, key=lambda group: len(group.blocks)),
@@ -78,7 +115,7 @@ def _divide(lane: Lane) -> list[Lane]:
         for cut in range(1, len(lane)):
             if (cost := heads[cut - 1] + tails[len(lane) - cut - 1]) < lowest:
                 best, lowest = [ordered[:cut], ordered[cut:]], cost
-    return best
+    return whole - lowest, best
 
 
 def chunks_of(lanes: Pass) -> list[Chunk]:

@@ -10,10 +10,12 @@ from tercet.inference.architectures.description import Architecture, Floats
 from tercet.inference.architectures.load import load_checkpoint
 from tercet.inference.cpu.convert import choose_scheme, convert_for_cpu, cpu_precision
 from tercet.inference.cpu.feeds import LaneFeeder
-from tercet.inference.cpu.huge_pages import use_huge_pages
-from tercet.inference.cpu.lanes import Pass, chunks_of, plan_passes
+from tercet.inference.cpu.lanes import Pass, chunks_of, plan_passes, stagger
+from tercet.inference.cpu.pages import PageReserve, use_huge_pages
+from tercet.inference.cpu.resident import ResidentPrefix
 from tercet.inference.engine.picking import NotFiniteError, pick_all
 from tercet.inference.engine.runtime import Chunk, Pick, RuntimeInfo, StepCosts
+from tercet.inference.graph.branching import BranchingAttention
 from tercet.inference.graph.gathered import BLOCK_TOKENS
 from tercet.inference.sessions import cpu_session, ort
 from tercet.inference.settings import RuntimeSettings
@@ -29,15 +31,18 @@ def load_cpu_runtime(
     checkpoint = load_checkpoint(source, settings.context_tokens)
     model, precision = checkpoint.architecture, cpu_precision(settings.precision)
     token_bytes = memory.kv_bytes_per_token(model)
+    weight_bytes = memory.weight_bytes(model, precision)
     budget = memory.kv_budget_bytes(
         source.name,
-        memory.weight_bytes(model, precision),
+        weight_bytes,
         settings.kv_cache_bytes,
         least=((settings.context_tokens or _LEAST_CONTEXT_TOKENS) + BLOCK_TOKENS) * token_bytes,
     )
     graph = convert_for_cpu(source, checkpoint, choose_scheme(precision))
+    spare = memory.available_bytes() - weight_bytes - budget
+    kv_tokens, resident_tokens = budget // token_bytes, min(budget, spare) // 2 // token_bytes
     return CpuRuntime(
-        graph, model, precision, vocabulary_size, budget // token_bytes, settings.threads
+        graph, model, precision, vocabulary_size, kv_tokens, resident_tokens, settings.threads
     )
 
 
@@ -51,6 +56,7 @@ class CpuRuntime:
         precision: str,
         vocabulary_size: int,
         kv_tokens: int,
+        resident_tokens: int = 0,
         threads: int | None = None,
     ) -> None:
         # More would only lengthen the lists of blocks, for a model this small.
@@ -64,7 +70,7 @@ class CpuRuntime:
             context_tokens=model.context_tokens,
             block_tokens=BLOCK_TOKENS,
             block_count=kv_tokens // BLOCK_TOKENS,
-            prefill_tokens=256,
+            prefill_tokens=384,
             max_sequences=32,
             costs=_step_costs(model),
         )
@@ -74,22 +80,33 @@ class CpuRuntime:
         self._session = cpu_session(graph, threads)
         use_huge_pages()
         self._binding = self._session.io_binding()
+        # Every input needs a value, even one that only a branch not taken would read.
+        for each in self._session.get_inputs():
+            dtype = np.float32 if each.type == "tensor(float)" else np.int64
+            self._binding.bind_cpu_input(each.name, np.zeros([1] * len(each.shape), dtype))
         shape = (self.info.block_count * 2 * model.kv_heads, BLOCK_TOKENS, model.head_size)
         self._pools = [np.zeros(shape, np.float32) for _ in model.layers]
         for index, pool in enumerate(map(ort.OrtValue.ortvalue_from_numpy, self._pools)):
             self._binding.bind_ortvalue_input(f"pool_{index}", pool)
             self._binding.bind_ortvalue_output(f"updated_pool_{index}", pool)
+        self._reserve = PageReserve(self._pools)
+        self._resident = ResidentPrefix(
+            model, self._pools, resident_tokens, self._binding.bind_cpu_input
+        )
 
     def step(self, chunks: Sequence[Chunk]) -> Sequence[Iterable[Pick]]:
         if self._overflowed:
             self._clear_unwritten(chunks)
-        return list(map(self._pick, chunks, self.logits(chunks)))
+        last_block = max(chunk.blocks[-1] for chunk in chunks)
+        with self._reserve.step(used_rows=(last_block + 1) * 2 * self._model.kv_heads):
+            return list(map(self._pick, chunks, self.logits(chunks)))
 
     def logits(self, chunks: Sequence[Chunk]) -> list[Floats]:
         """Run the chunks, and return each one's logits: a row for each of its draws."""
         costs, rows = self.info.costs, {}
-        for lanes in plan_passes(chunks, costs.fixed / costs.attending_per_key):
-            logits, first = self._run(lanes), 0
+        lane_count = BranchingAttention.lane_count
+        for lanes in plan_passes(chunks, lane_count, costs.fixed / costs.attending_per_key):
+            logits, first = self._run(stagger(lanes, lane_count)), 0
             for chunk in chunks_of(lanes):
                 rows[id(chunk)] = logits[first : (first := first + len(chunk.draws))]
         return [rows[id(chunk)] for chunk in chunks]
@@ -99,6 +116,7 @@ class CpuRuntime:
             yield from pick_all(chunk, rows)
         except NotFiniteError:
             self._overflowed = True
+            self._resident.clear()
             raise
 
     def _clear_unwritten(self, chunks: Sequence[Chunk]) -> None:
@@ -110,7 +128,11 @@ class CpuRuntime:
                 pool[block * planes : (block + 1) * planes, used:] = 0
 
     def _run(self, lanes: Pass) -> Floats:
-        feeds = self._feeder.feeds(lanes)
+        resident = self._resident.blocks_for(lanes)
+        feeds = self._feeder.feeds(lanes, resident)
+        feeds["lanes_used"] = np.array([len(lanes)], np.int64)
+        gathered_blocks = feeds["keys_0_None"].shape[-1] if resident else 0
+        feeds["key_counts"] = np.array([len(resident), gathered_blocks], np.int64) * BLOCK_TOKENS
         for name, array in feeds.items():
             self._binding.bind_cpu_input(name, array)
         logits = np.empty(

@@ -147,11 +147,8 @@ class _PlainAttention(GatheredAttention):
 
     def weigh(self, queries: Value, keys: Value, values: Value, mask: Value) -> Value:
         graph, model = self._graph, self._architecture
-        scores = graph.op("MatMul", queries, graph.op("Transpose", keys, perm=[0, 1, 3, 2]))
-        cap = model.attention_softcap
-        scores = graph.scaled(scores, model.attention_scale / (cap or 1))
-        if cap:
-            scores = graph.scaled(graph.op("Tanh", scores), cap)
+        scores = graph.op("MatMul", queries, graph.transpose(keys))
+        scores = self._cap(graph.scaled(scores, model.attention_scale))
         hidden = graph.op("Less", mask, graph.constant(0, FLOAT32))
         scores = graph.op("Where", hidden, graph.constant(NEVER, FLOAT32), scores)
         return graph.op("MatMul", graph.op("Softmax", scores), values)

@@ -1,6 +1,5 @@
 """Divides a step into runs of the graph, and makes each run's inputs."""
 
-import sys
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from itertools import accumulate, chain
@@ -13,6 +12,7 @@ from tercet.inference.cpu.feeds import LaneFeeder
 from tercet.inference.cpu.lanes import chunks_of, plan_passes
 from tercet.inference.engine.runtime import Chunk
 from tercet.inference.gpu.provider import Feeds, Paging
+from tercet.inference.graph.gathered import GatheredAttention
 from tercet.inference.graph.paged import LEAST_CONTEXT_TOKENS
 
 BATCH_SIZES = (1, 2, 4, 8, 16, 24, 32, 48, 64, 96, 128, 192, 256)
@@ -151,11 +151,11 @@ class GatheredLayout:
     """For what PagedAttention cannot do. Its shapes follow the step, so nothing is replayed."""
 
     def __init__(self, model: Architecture, run_cost: float) -> None:
-        self._feeder = LaneFeeder(model, unfolded_tokens=sys.maxsize)
+        self._feeder = LaneFeeder(model, always_fold=True)
         self._run_cost = run_cost
 
     def runs(self, chunks: Sequence[Chunk], spare_block: int) -> Iterator[Run]:
-        for lanes in plan_passes(chunks, self._run_cost):
+        for lanes in plan_passes(chunks, GatheredAttention.lane_count, self._run_cost):
             yield Run(chunks_of(lanes), self._feeder.feeds(lanes))
 
 

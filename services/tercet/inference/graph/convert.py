@@ -34,6 +34,6 @@ def cached_graph(
 
 def builder_version() -> str:
     """A hash of the code that decides a graph, so that no change to it can meet a stale one."""
-    patterns = ("graph/*.py", "architectures/*.py", "*/convert.py")
+    patterns = ("graph/*.py", "architectures/*.py", "*/convert.py", "engine/picking.py")
     files = sorted({file for each in patterns for file in Path(__file__).parents[1].glob(each)})
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()

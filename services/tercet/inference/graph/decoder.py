@@ -44,6 +44,7 @@ class Decoder:
         self._ids = graph.input("input_ids", np.int64, [1, None])
         self._positions = graph.input("positions", np.int64, [1, None])
         self._wanted = graph.input("logits_indices", np.int64, [None])
+        self._tokens = self._ids
         self._attention = make_attention(self._positions)
 
     def write(self, on_layer_written: Callable[[], object]) -> Value:
@@ -55,6 +56,7 @@ class Decoder:
         return self._head(residual, branch)
 
     def _embed(self) -> Value:
+        """The first residual. Only norms read it, so it is divided in place of scaling branches."""
         graph = self._graph
         # The table keeps its own type, so that the processor can read its rows from the disk.
         table = graph.constant(self._weights.embedding().weight)
@@ -63,6 +65,7 @@ class Decoder:
         if self._weights.position_embedding:
             table = graph.constant(self._weights.position_embedding(), np.float32)
             x = graph.op("Add", x, graph.op("Gather", table, self._positions))
+        x = graph.scaled(x, 1 / self._architecture.residual_scale)
         return self._cast(x, FLOAT32, self._sum_type)
 
     def _layer(self, index: int, residual: Value, branch: Value | None) -> tuple[Value, Value]:
@@ -71,10 +74,11 @@ class Decoder:
         weights = self._scheme.prepare(self._weights.layer(index), model)
         room = float16_headroom(weights, model) if self._dtype == np.float16 else Headroom()
         x, residual = self._branch_input(residual, branch, weights.attention_norm)
-        x = self._attention.attend(index, self._scheme.project(graph, x, weights.qkv)[0], weights)
+        x = self._attention.attend(index, self._project(x, weights.qkv)[0], weights)
         if index == len(model.layers) - 1:
             # The keys and values are stored, so only the rows whose logits are wanted go on.
             x, residual = (graph.op("Gather", each, self._wanted, axis=1) for each in (x, residual))
+            self._tokens = self._wanted
         x = graph.scaled(x, 1 / room.attention, self._dtype)
         x = self._branch(x, room.attention, weights.attention_output, weights.attention_output_norm)
         x, residual = self._branch_input(residual, x, weights.mlp_norm)
@@ -83,12 +87,15 @@ class Decoder:
 
     def _widen(self, x: Value, linear: Linear, divisor: float) -> Value:
         """The MLP's inner values, over `divisor`."""
-        graph, project = self._graph, self._scheme.project
+        graph = self._graph
         if not self._architecture.gated_mlp:
-            x = self._activate(project(graph, x, linear)[0])
+            x = self._activate(self._project(x, linear)[0])
             return graph.scaled(x, 1 / divisor, self._dtype)
-        gate, up = project(graph, x, *halves(linear))
+        gate, up = self._project(x, *halves(linear))
         return graph.op("Mul", self._activate(gate), graph.scaled(up, 1 / divisor, self._dtype))
+
+    def _project(self, x: Value, *linears: Linear) -> list[Value]:
+        return self._scheme.project(self._graph, x, self._tokens, *linears)
 
     def _activate(self, x: Value) -> Value:
         if self._architecture.activation == "silu":
@@ -96,19 +103,18 @@ class Decoder:
         return self._graph.op("com.microsoft.FastGelu", x)
 
     def _branch_input(self, x: Value, branch: Value | None, norm: Norm) -> tuple[Value, Value]:
-        normed, total = self._add_and_norm(x, branch, norm)
+        model = self._architecture
+        epsilon = model.norm_epsilon / model.residual_scale**2
+        normed, total = self._add_and_norm(x, branch, norm, epsilon)
         return self._cast(normed, self._sum_type, self._dtype), total
 
     def _branch(self, x: Value, divisor: float, linear: Linear, norm: Norm | None) -> Value:
         """What `x`, which has been divided by `divisor`, adds to the residual."""
-        graph, scale = self._graph, self._architecture.residual_scale
         if linear.bias is not None and divisor != 1:
             linear = replace(linear, bias=linear.bias / divisor)
-        x = self._cast(self._scheme.project(graph, x, linear)[0], self._dtype, self._sum_type)
-        if not norm:
-            return graph.scaled(x, divisor * scale, self._sum_type)
-        x, _ = self._add_and_norm(graph.scaled(x, divisor, self._sum_type), None, norm)
-        return graph.scaled(x, scale, self._sum_type)
+        x = self._cast(self._project(x, linear)[0], self._dtype, self._sum_type)
+        x = self._graph.scaled(x, divisor, self._sum_type)
+        return self._add_and_norm(x, None, norm, self._architecture.norm_epsilon)[0] if norm else x
 
     def _head(self, residual: Value, branch: Value | None) -> Value:
         graph, architecture = self._graph, self._architecture
@@ -118,7 +124,8 @@ class Decoder:
         before, after = architecture.logit_scale, 1.0
         if head.bias is not None:
             before, after = after, before
-        x = self._scheme.project_to_vocabulary(graph, graph.scaled(x, before, self._dtype), head)
+        x = graph.scaled(x, before, self._dtype)
+        x = self._scheme.project_to_vocabulary(graph, x, self._tokens, head)
         logits = graph.scaled(self._cast(x, self._dtype, FLOAT32), after)
         if cap := architecture.logit_softcap:
             logits = graph.scaled(graph.op("Tanh", graph.scaled(logits, 1 / cap)), cap)
@@ -127,9 +134,11 @@ class Decoder:
     def _cast(self, x: Value, given: np.dtype[Any], wanted: np.dtype[Any]) -> Value:
         return x if given == wanted else self._graph.cast(x, wanted)
 
-    def _add_and_norm(self, x: Value, branch: Value | None, norm: Norm) -> tuple[Value, Value]:
+    def _add_and_norm(
+        self, x: Value, branch: Value | None, norm: Norm, epsilon: float
+    ) -> tuple[Value, Value]:
         """Returns the sum's norm, and the sum."""
-        graph, epsilon = self._graph, self._architecture.norm_epsilon
+        graph = self._graph
         rms = self._architecture.norm == "rms"
         given = (each for each in (norm.weight, norm.bias) if each is not None)
         parameters = [graph.constant(each, self._sum_type) for each in given]

@@ -6,8 +6,7 @@ brings into the cache what attention must read anyway, and it buys three things 
 GroupQueryAttention lacks: a prefix is stored once, sequences that share it read it once, and the
 query heads of a group share one pass over their keys.
 
-A lane is one batch of equal shape. There are two, so that a long prompt chunk and many single
-tokens can share a step without padding each other. `cpu/feeds.py` fills the inputs.
+A lane is one batch of groups, padded to one shape. `cpu/feeds.py` fills the inputs.
 """
 
 from dataclasses import dataclass
@@ -17,7 +16,6 @@ import numpy as np
 from tercet.inference.architectures.description import Architecture, LayerWeights, Norm, Rotary
 from tercet.inference.graph.writer import GraphWriter, Value
 
-LANE_COUNT = 2
 BLOCK_TOKENS = 8
 
 
@@ -41,8 +39,19 @@ class _Lane:
     reaches: dict[int | None, _Reach]
 
 
+@dataclass(frozen=True)
+class LayerStep:
+    """One layer's queries, as [tokens * heads, head_size], and its pool with the new keys in it."""
+
+    index: int
+    queries: Value
+    pool: Value
+
+
 class GatheredAttention:
     """Adds the inputs `pool_N`. Binding `updated_pool_N` to the same memory avoids a copy."""
+
+    lane_count = 1
 
     def __init__(self, graph: GraphWriter, architecture: Architecture, positions: Value) -> None:
         self._graph = graph
@@ -51,7 +60,7 @@ class GatheredAttention:
         self._angles: dict[Rotary, list[Value]] = {}
         self._slots = graph.input("slots", np.int64, [None, 2 * architecture.kv_heads, 2])
         self._order = graph.input("order", np.int64, [None])
-        self._lanes = [self._declare_lane(lane) for lane in range(LANE_COUNT)]
+        self._lanes = [self._declare_lane(lane) for lane in range(self.lane_count)]
 
     def attend(self, layer_index: int, qkv: Value, weights: LayerWeights) -> Value:
         graph, model = self._graph, self._architecture
@@ -68,10 +77,11 @@ class GatheredAttention:
         pool = graph.op("ScatterND", pool, self._slots, new)
         graph.output(f"updated_pool_{layer_index}", np.float32, pool)
 
-        queries = graph.reshape(queries, -1, size)
-        results = [self._run(lane, queries, pool, layer.window_tokens) for lane in self._lanes]
-        packed = graph.op("Gather", graph.op("Concat", *results, axis=0), self._order)
-        return graph.reshape(packed, 1, -1, model.query_heads * size)
+        step = LayerStep(layer_index, graph.reshape(queries, -1, size), pool)
+        return graph.reshape(self._attend_lanes(step), 1, -1, model.query_heads * size)
+
+    def _attend_lanes(self, step: LayerStep) -> Value:
+        return self._pack(self.weigh(*self._gather(step, lane=0)))
 
     def weigh(self, queries: Value, keys: Value, values: Value, mask: Value) -> Value:
         """Attention itself. Each is [groups, heads, rows or keys, head_size]; the mask is added."""
@@ -92,15 +102,27 @@ class GatheredAttention:
         }
         return _Lane(graph.input(f"queries_{lane}", np.int64, [None] * 3), reaches)
 
-    def _run(self, lane: _Lane, queries: Value, pool: Value, window: int | None) -> Value:
-        graph, model, reach = self._graph, self._architecture, lane.reaches[window]
+    def _gather(self, step: LayerStep, lane: int) -> tuple[Value, Value, Value, Value]:
+        """A lane's queries, keys, values and mask."""
+        graph, model = self._graph, self._architecture
+        reach = self._lanes[lane].reaches[model.layers[step.index].window_tokens]
         keys, values = (
-            graph.reshape(graph.op("Gather", pool, table), 0, 0, -1, model.head_size)
+            graph.reshape(graph.op("Gather", step.pool, table), 0, 0, -1, model.head_size)
             for table in (reach.keys, reach.values)
         )
-        rows = graph.op("Gather", queries, lane.queries)
-        result = self.weigh(rows, keys, values, reach.mask)
-        return graph.reshape(result, -1, model.head_size)
+        return graph.op("Gather", step.queries, self._lanes[lane].queries), keys, values, reach.mask
+
+    def _pack(self, *results: Value) -> Value:
+        """Put the rows of the lanes' results back in the order of their tokens."""
+        graph = self._graph
+        rows = [graph.reshape(each, -1, self._architecture.head_size) for each in results]
+        joined = graph.op("Concat", *rows, axis=0) if len(rows) > 1 else rows[0]
+        return graph.op("Gather", joined, self._order)
+
+    def _cap(self, scores: Value) -> Value:
+        """Apply the softcap, if the model has one, to scores that are already scaled."""
+        graph, cap = self._graph, self._architecture.attention_softcap
+        return graph.scaled(graph.op("Tanh", graph.scaled(scores, 1 / cap)), cap) if cap else scores
 
     def _place(self, x: Value, heads: int, norm: Norm | None, rotary: Rotary | None) -> Value:
         """Normalise each head, and turn it by its token's position."""

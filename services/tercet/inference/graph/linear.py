@@ -33,14 +33,19 @@ class LinearScheme:
         """Rewrite a layer into one that computes the same and suits this scheme better."""
         return layer
 
-    def project(self, graph: GraphWriter, x: Value, *linears: Linear) -> list[Value]:
-        """Apply each of `linears` to `x`, which is [1, tokens, inputs]."""
+    def project(self, graph: GraphWriter, x: Value, tokens: Value, *linears: Linear) -> list[Value]:
+        """Apply each of `linears` to `x`, which is [1, tokens, inputs].
+
+        `tokens` is any value with one element a token, for work that every layer can share.
+        """
         return [
             add_bias(graph, self._multiply(graph, x, each), each, self.dtype) for each in linears
         ]
 
-    def project_to_vocabulary(self, graph: GraphWriter, x: Value, head: Linear) -> Value:
-        return self.project(graph, x, head)[0]
+    def project_to_vocabulary(
+        self, graph: GraphWriter, x: Value, tokens: Value, head: Linear
+    ) -> Value:
+        return self.project(graph, x, tokens, head)[0]
 
     def _multiply(self, graph: GraphWriter, x: Value, linear: Linear) -> Value:
         return graph.op("MatMul", x, graph.constant(linear.weight.T, self.dtype))
@@ -55,9 +60,11 @@ class Blockwise(LinearScheme):
     def __str__(self) -> str:
         return f"int{self.bits} in blocks, with {self.dtype.name}"
 
-    def project_to_vocabulary(self, graph: GraphWriter, x: Value, head: Linear) -> Value:
+    def project_to_vocabulary(
+        self, graph: GraphWriter, x: Value, tokens: Value, head: Linear
+    ) -> Value:
         # No later layer averages out the head's error.
-        return replace(self, bits=8).project(graph, x, head)[0]
+        return replace(self, bits=8).project(graph, x, tokens, head)[0]
 
     def _multiply(self, graph: GraphWriter, x: Value, linear: Linear) -> Value:
         outputs, inputs = linear.weight.shape

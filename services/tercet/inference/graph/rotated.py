@@ -38,19 +38,22 @@ class RotatedInt8(LinearScheme):
             return layer
         return _rotate_values(layer, architecture)
 
-    def project(self, graph: GraphWriter, x: Value, *linears: Linear) -> list[Value]:
+    def project(self, graph: GraphWriter, x: Value, tokens: Value, *linears: Linear) -> list[Value]:
         first = linears[0]
         if first.quantised:
-            return Blockwise(8).project(graph, x, *linears)
+            return Blockwise(8).project(graph, x, tokens, *linears)
         inputs, block = first.weight.shape[1], 1
         if not isinstance(first, _AlreadyRotated):
             block = math.gcd(inputs, _BLOCK)
             x = graph.op("MatMul", graph.reshape(x, -1, block), graph.constant(_hadamard(block)))
             x = graph.reshape(x, 1, -1, inputs)
-        peak = graph.op("ReduceMax", graph.op("Abs", x), graph.constant([-1]))
+        step = graph.scaled(
+            graph.op("ReduceMax", graph.op("Abs", x), graph.constant([-1])), 1 / 127
+        )
         zero = graph.constant(128, np.uint8)
-        step = graph.constant(1 / 127, np.float32)
-        codes = graph.op("QuantizeLinear", graph.op("Div", x, peak), step, zero)
+        # ONNX Runtime merges equal nodes, so this is computed once a step.
+        zeros = graph.op("Expand", zero, graph.op("Shape", graph.reshape(tokens, 1, -1, 1)))
+        codes = graph.op("QuantizeLinear", x, step, zeros, axis=2, block_size=inputs)
         products = []
         for linear in linears:
             weight, scales = _quantise(linear, block)
@@ -58,8 +61,8 @@ class RotatedInt8(LinearScheme):
                 "com.microsoft.MatMulIntegerToFloat",
                 codes,
                 graph.constant(weight.T),
-                peak,
-                graph.constant(scales / 127, np.float32),
+                step,
+                graph.constant(scales),
                 zero,
             )
             products.append(add_bias(graph, product, linear))

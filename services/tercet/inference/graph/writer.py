@@ -35,6 +35,7 @@ class GraphWriter:
     def __init__(self, weights_file: BinaryIO) -> None:
         self._file = weights_file
         self._graph = ir.Graph([], [], nodes=[], opset_imports=_OPSETS, name="decoder")
+        self._scope = self._graph
         self._small_constants: dict[tuple[object, ...], Value] = {}
         self._numbers = count()
 
@@ -58,12 +59,30 @@ class GraphWriter:
         domain, _, op_type = name.rpartition(".")
         given = {key: value for key, value in attributes.items() if value is not None}
         node = ir.node(op_type, inputs, given, domain=domain, num_outputs=output_count)
-        self._graph.append(node)
+        for value in node.outputs:
+            # A branch would number its own from 0, and hide those outside it.
+            value.name = self._new_name()
+        self._scope.append(node)
         return node.outputs
+
+    def choose(
+        self, condition: Value, then: Callable[[], Value], otherwise: Callable[[], Value]
+    ) -> Value:
+        """The result of `then` or of `otherwise`. Only the chosen one's nodes run."""
+        outer, branches = self._scope, {}
+        for name, write in (("then_branch", then), ("else_branch", otherwise)):
+            self._scope = branches[name] = ir.Graph([], [], nodes=[], name=name)
+            branches[name].outputs.append(write())
+        self._scope = outer
+        return self.op("If", condition, **branches)
 
     def reshape(self, value: Value, *shape: int) -> Value:
         """0 keeps a dimension, and -1 takes what is left."""
         return self.op("Reshape", value, self.constant(shape, np.int64))
+
+    def transpose(self, value: Value) -> Value:
+        """Swap the last two of four dimensions."""
+        return self.op("Transpose", value, perm=[0, 1, 3, 2])
 
     def cast(self, value: Value, dtype: DTypeLike) -> Value:
         return self.op("Cast", value, to=_data_type(dtype).value)
@@ -102,7 +121,7 @@ class GraphWriter:
         return value
 
     def _new_name(self) -> str:
-        return f"constant_{next(self._numbers)}"
+        return f"value_{next(self._numbers)}"
 
 
 def write_graph(folder: Path, write: Callable[[GraphWriter], object]) -> None:
