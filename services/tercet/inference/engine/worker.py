@@ -19,8 +19,10 @@ Delivery = list[tuple[Sequence, Output | TercetError]]
 # A message costs four processes some CPU time each, so a stream's later tokens travel together,
 # and the more streams there are, the more of them.
 _LEAST_GATHER_SECONDS = 0.05
-_GATHER_SECONDS_PER_STREAM = 0.01
-_MOST_GATHER_SECONDS = 0.08
+_GATHER_SECONDS_PER_STREAM = 0.0125
+_MOST_GATHER_SECONDS = 0.1
+# A program waits for the end of a call or a JSON value, so those leave only at every few turns.
+_STRUCTURED_TURNS = 4
 
 log = structlog.get_logger()
 
@@ -38,6 +40,7 @@ class Worker:
     _live: dict[Sequence, bool] = field(default_factory=dict)
     _ready: Delivery = field(default_factory=list)
     _gathering_since: float = 0.0
+    _turn: int = 0
     _stopped: bool = False
 
     def start(self, sequence: Sequence) -> None:
@@ -115,8 +118,10 @@ class Worker:
         seconds = min(max(seconds, _LEAST_GATHER_SECONDS), _MOST_GATHER_SECONDS)
         if idle or time.monotonic() - self._gathering_since >= seconds:
             self._gathering_since = time.monotonic()
+            self._turn += 1
             for sequence in list(self._live):
-                self._collect(sequence)
+                if idle or not sequence.structured or self._turn % _STRUCTURED_TURNS == 0:
+                    self._collect(sequence)
         if self._ready:
             self.deliver(self._ready)
             self._ready = []
