@@ -132,7 +132,9 @@ async def measure(args, stack):
         threads = {"n_threads": usable_cores(), "n_threads_batch": usable_cores()}
         llama = Llama(args.gguf, n_ctx=4608, flash_attn=True, verbose=False, **threads)
     architecture = load_checkpoint(source).architecture
-    step_bytes = memory.weight_count(architecture) + 160 * memory.kv_bytes_per_token(architecture)
+    step_bytes = memory.weight_count(architecture) + 160 * memory.kv_bytes_per_token(
+        architecture, 2
+    )
     async with grpc.aio.insecure_channel(stack.address) as channel:
         gateway = ChatServiceStub(channel)
         for _ in range(args.rounds):

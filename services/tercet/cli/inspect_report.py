@@ -82,11 +82,11 @@ def _architecture_facts(source: ModelSource, device_id: int) -> Iterator[Fact]:
     yield _memory_fact("Memory", sizes, memory.available_bytes())
     if find_spec("onnxruntime"):  # The light image has none.
         yield from _gpu_facts(model, device_id)
-    token_bytes = memory.kv_bytes_per_token(model)
+    token_bytes = memory.kv_bytes_per_token(model, number_bytes=2)
     yield Fact(
         "KV cache",
         {"bytes_per_token": token_bytes},
-        f"{_size(token_bytes * 1024)} for each 1,024 tokens on the CPU, and half that on a GPU",
+        f"{_size(token_bytes * 1024)} for each 1,024 tokens, or twice that in float32",
     )
 
 

@@ -36,7 +36,7 @@ def weight_bytes(model: Architecture, precision: str) -> int:
     return int(layer_weight_count(model) * size + head * max(size, _BYTES_PER_WEIGHT["int8"]))
 
 
-def kv_bytes_per_token(model: Architecture, number_bytes: int = 4) -> int:
+def kv_bytes_per_token(model: Architecture, number_bytes: int) -> int:
     return len(model.layers) * 2 * model.kv_heads * model.head_size * number_bytes
 
 

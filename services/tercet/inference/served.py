@@ -19,14 +19,13 @@ from tercet.inference.engine.engine import Engine
 from tercet.inference.engine.request import Output, Request
 from tercet.inference.engine.sampling import Sampling
 from tercet.inference.settings import MAX_QUEUED_REQUESTS, RuntimeSettings
-from tercet.limits import check_prompt_length, check_salt, check_token_ids
+from tercet.limits import MAX_LOGIT_BIASES, check_prompt_length, check_salt, check_token_ids
 from tercet.model.defaults import load_generation_defaults
 from tercet.model.source import ModelSource
 from tercet.model.vocabulary import Vocabulary, load_vocabulary
 
 MAX_LOGPROBS = 20
 MAX_STOP_IDS = 256
-MAX_LOGIT_BIASES = 4096
 
 log = structlog.get_logger()
 

@@ -9,7 +9,9 @@ from tercet.inference.graph.gathered import BLOCK_TOKENS
 
 # Costs are in tokens attending to one key: these are of reading a key, and of running a lane.
 _READ_COST = 8
-_LANE_COST = 1000
+_LANE_COST = 2500
+# Shorter pieces of a chunk lose more to rereading its keys than they skip.
+_PIECE_TOKENS = 96
 
 
 @dataclass(frozen=True)
@@ -54,14 +56,14 @@ def stagger(lanes: Pass, lane_count: int) -> Pass:
     staggered: Pass = []
     spare = lane_count - len(lanes)
     for lane in lanes:
-        best, (chunk, *others) = [lane], chunks_of([lane])
-        for count in range(2, 1 if others else min(spare + 1, len(chunk.tokens)) + 1):
-            pieces = [[Group.of(piece)] for piece in _cut(chunk, count)]
-            if sum(map(_cost, best)) - sum(map(_cost, pieces)) <= _LANE_COST:
-                break
-            best = pieces
-        staggered += best
-        spare -= len(best) - 1
+        chunk, *others = chunks_of([lane])
+        added = 0 if others else min(spare, len(chunk.tokens) // _PIECE_TOKENS)
+        pieces = [[Group.of(piece)] for piece in _cut(chunk, 1 + added)] if added else [lane]
+        if sum(map(_cost, pieces)) + added * _LANE_COST < _cost(lane):
+            staggered += pieces
+            spare -= added
+        else:
+            staggered.append(lane)
     return staggered
 
 

@@ -8,10 +8,10 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 import psutil
-
-from tercet.inference.architectures.description import Floats
+from numpy.typing import NDArray
 
 _MADV_POPULATE_WRITE = 23
 _MADV_COLLAPSE = 25
@@ -34,10 +34,10 @@ def use_huge_pages() -> None:
 class PageReserve:
     """Faults in the next part of the pools while no step runs.
 
-    In a virtual machine, first touching a token's memory can add a sixth to computing the token.
+    In a virtual machine, first touching a token's memory can add a tenth to computing the token.
     """
 
-    def __init__(self, pools: Sequence[Floats]) -> None:
+    def __init__(self, pools: Sequence[NDArray[Any]]) -> None:
         self._pools = pools
         self._used_bytes = self._ready_bytes = 0
         self._idle_from = 0.0

@@ -4,17 +4,24 @@ Gathering and repacking take twice as long as reading this copy in place. Making
 several steps' savings, so it is made only once that much has been lost without it.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from functools import partial
+from itertools import chain
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from tercet.inference.architectures.description import Architecture, Floats
+from tercet.inference.architectures.description import Architecture
 from tercet.inference.cpu.lanes import Group, Pass, chunks_of
+from tercet.inference.graph.branching import write_resident_copier
+from tercet.inference.graph.convert import small_graph
 from tercet.inference.graph.gathered import BLOCK_TOKENS
+from tercet.inference.sessions import cpu_session, ort
 
 # With more query rows for each KV head, or fewer blocks, the gathered kernel is as fast.
 _MOST_ROWS = 32
-_LEAST_BLOCKS = 32
+_LEAST_BLOCKS = 48
 # How many times a block is gathered for the cost of copying it.
 _COPY_COST = 4
 # Blocks of the copy that a step does not need are read all the same.
@@ -22,26 +29,27 @@ _LEAST_SHARE_NEEDED = 0.6
 
 
 class ResidentPrefix:
-    """Copies of full blocks, for the layers that have no window. `bind` gives them to the graph."""
+    """Float32 copies of full blocks, for the layers that have no window, bound to `binding`."""
 
     def __init__(
         self,
         model: Architecture,
-        pools: Sequence[Floats],
-        most_tokens: int,
-        bind: Callable[[str, Floats], object],
+        pools: Sequence[NDArray[Any]],
+        most_bytes: int,
+        binding: ort.IOBinding,
     ) -> None:
         self._model = model
+        self._binding = binding
         self._pools = {
             index: pool for index, pool in enumerate(pools) if not model.layers[index].window_tokens
         }
-        self._most_blocks = (
-            min(most_tokens, model.context_tokens) // BLOCK_TOKENS if self._pools else 0
-        )
+        block_size = 2 * len(pools) * model.kv_heads * BLOCK_TOKENS * model.head_size
+        self._most_blocks = most_bytes // (4 * block_size) if self._pools else 0
         # Only the part that is used takes memory, and using it again spares the page faults.
-        block_size = 2 * model.kv_heads * BLOCK_TOKENS * model.head_size
-        self._store = np.empty(self._most_blocks * len(self._pools) * block_size, np.float32)
-        self._bind = bind
+        self._store = np.empty(self._most_blocks * block_size, np.float32)
+        dtype = pools[0].dtype
+        copier = small_graph(f"{dtype} KV copier", partial(write_resident_copier, kv_type=dtype))
+        self._copier = cpu_session(copier, threads=1)
         self._blocks: list[int | None] = []
         self._places: dict[int, int] = {}
         self._regathered = 0
@@ -78,17 +86,19 @@ class ResidentPrefix:
     def _copy(self, blocks: list[int]) -> None:
         self.clear()
         heads, size = self._model.kv_heads, self._model.head_size
-        planes = np.array(blocks) * 2 * heads + np.arange(2 * heads)[:, None]
-        free = self._store
+        tokens, copying = len(blocks) * BLOCK_TOKENS, self._copier.io_binding()
+        planes = np.array([[blocks]], np.int64) * 2 * heads + np.arange(heads)[:, None]
+        copying.bind_cpu_input("key_planes", planes)
+        copying.bind_cpu_input("value_planes", planes + heads)
+        store = self._store[: len(self._pools) * 2 * heads * tokens * size]
+        parts = iter(store.reshape(2 * len(self._pools), -1))
         for index, pool in self._pools.items():
-            keys, values, free = np.split(
-                free, np.array([1, 2]) * planes[:heads].size * pool[0].size
-            )
-            keys, values = keys.reshape(1, heads, -1, size), values.reshape(1, heads, size, -1)
-            keys[:] = pool[planes[:heads]].reshape(keys.shape)
-            values[:] = pool[planes[heads:]].reshape(keys.shape).swapaxes(2, 3)
-            self._bind(f"resident_keys_{index}", keys)
-            self._bind(f"resident_values_{index}", values)
+            copying.bind_cpu_input("pool", pool)
+            for name, shape in (("keys", (tokens, size)), ("values", (size, tokens))):
+                part = ort.OrtValue.ortvalue_from_numpy(next(parts).reshape(1, heads, *shape))
+                copying.bind_ortvalue_output(name, part)
+                self._binding.bind_ortvalue_input(f"resident_{name}_{index}", part)
+            self._copier.run_with_iobinding(copying)
         self._blocks = [*blocks]
         self._places = {block: place for place, block in enumerate(blocks)}
         self._regathered = 0
@@ -96,7 +106,5 @@ class ResidentPrefix:
 
 def _finished_blocks(group: Group) -> list[int]:
     """The blocks that the group reads and does not write."""
-    read = (
-        block for chunk in group.chunks for block in chunk.blocks[: chunk.start // BLOCK_TOKENS]
-    )
-    return list(dict.fromkeys(read))
+    tables = (chunk.blocks[: chunk.start // BLOCK_TOKENS] for chunk in group.chunks)
+    return list(dict.fromkeys(chain.from_iterable(tables)))

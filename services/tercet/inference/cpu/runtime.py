@@ -22,6 +22,7 @@ from tercet.inference.settings import RuntimeSettings
 from tercet.model.source import ModelSource
 
 _LEAST_CONTEXT_TOKENS = 1024
+_INPUT_TYPES = {"tensor(float)": "float32", "tensor(float16)": "float16", "tensor(int64)": "int64"}
 
 
 def load_cpu_runtime(
@@ -30,7 +31,7 @@ def load_cpu_runtime(
     """Check that the model fits, convert it if need be, and load it."""
     checkpoint = load_checkpoint(source, settings.context_tokens)
     model, precision = checkpoint.architecture, cpu_precision(settings.precision)
-    token_bytes = memory.kv_bytes_per_token(model)
+    token_bytes = memory.kv_bytes_per_token(model, 4 if precision == "float32" else 2)
     weight_bytes = memory.weight_bytes(model, precision)
     budget = memory.kv_budget_bytes(
         source.name,
@@ -40,9 +41,9 @@ def load_cpu_runtime(
     )
     graph = convert_for_cpu(source, checkpoint, choose_scheme(precision))
     spare = memory.available_bytes() - weight_bytes - budget
-    kv_tokens, resident_tokens = budget // token_bytes, min(budget, spare) // 2 // token_bytes
+    kv_tokens, resident_bytes = budget // token_bytes, max(0, min(budget, spare) // 2)
     return CpuRuntime(
-        graph, model, precision, vocabulary_size, kv_tokens, resident_tokens, settings.threads
+        graph, model, precision, vocabulary_size, kv_tokens, resident_bytes, settings.threads
     )
 
 
@@ -56,7 +57,7 @@ class CpuRuntime:
         precision: str,
         vocabulary_size: int,
         kv_tokens: int,
-        resident_tokens: int = 0,
+        resident_bytes: int = 0,
         threads: int | None = None,
     ) -> None:
         # More would only lengthen the lists of blocks, for a model this small.
@@ -80,19 +81,20 @@ class CpuRuntime:
         self._session = cpu_session(graph, threads)
         use_huge_pages()
         self._binding = self._session.io_binding()
+        inputs = {
+            each.name: np.zeros([1] * len(each.shape), _INPUT_TYPES[each.type])
+            for each in self._session.get_inputs()
+        }
         # Every input needs a value, even one that only a branch not taken would read.
-        for each in self._session.get_inputs():
-            dtype = np.float32 if each.type == "tensor(float)" else np.int64
-            self._binding.bind_cpu_input(each.name, np.zeros([1] * len(each.shape), dtype))
+        for name, placeholder in inputs.items():
+            self._binding.bind_cpu_input(name, placeholder)
         shape = (self.info.block_count * 2 * model.kv_heads, BLOCK_TOKENS, model.head_size)
-        self._pools = [np.zeros(shape, np.float32) for _ in model.layers]
+        self._pools = [np.zeros(shape, inputs["pool_0"].dtype) for _ in model.layers]
         for index, pool in enumerate(map(ort.OrtValue.ortvalue_from_numpy, self._pools)):
             self._binding.bind_ortvalue_input(f"pool_{index}", pool)
             self._binding.bind_ortvalue_output(f"updated_pool_{index}", pool)
         self._reserve = PageReserve(self._pools)
-        self._resident = ResidentPrefix(
-            model, self._pools, resident_tokens, self._binding.bind_cpu_input
-        )
+        self._resident = ResidentPrefix(model, self._pools, resident_bytes, self._binding)
 
     def step(self, chunks: Sequence[Chunk]) -> Sequence[Iterable[Pick]]:
         if self._overflowed:
@@ -147,4 +149,4 @@ def _step_costs(model: Architecture) -> StepCosts:
     """From profiles: a float32 product costs four int8 ones, and reading a byte about fifteen."""
     weights = memory.weight_count(model)
     attending = 4 * memory.attention_products_per_key(model)
-    return StepCosts(15, attending / weights, 15 * memory.kv_bytes_per_token(model) / weights)
+    return StepCosts(15, attending / weights, 15 * memory.kv_bytes_per_token(model, 4) / weights)

@@ -6,6 +6,7 @@ from `cpu/resident.py`'s copy, and gathers only the rest.
 """
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -22,8 +23,14 @@ class BranchingAttention(GatheredAttention):
 
     lane_count = 6
 
-    def __init__(self, graph: GraphWriter, architecture: Architecture, positions: Value) -> None:
-        super().__init__(graph, architecture, positions)
+    def __init__(
+        self,
+        graph: GraphWriter,
+        architecture: Architecture,
+        positions: Value,
+        kv_type: np.dtype[Any],
+    ) -> None:
+        super().__init__(graph, architecture, positions, kv_type)
         used = graph.input("lanes_used", np.int64, [1])
         self._uses_lane = {
             lane: graph.op("Greater", used, graph.constant(lane))
@@ -82,3 +89,18 @@ class BranchingAttention(GatheredAttention):
         old, new = graph.ops(2, "Split", weights, self._key_counts, axis=3)
         from_old = graph.transpose(times_transposed(resident_values, old))
         return graph.op("Add", from_old, graph.op("MatMul", new, values))
+
+
+def write_resident_copier(graph: GraphWriter, kv_type: np.dtype[Any]) -> None:
+    """A graph that lays out some of one pool as `resident_keys_N` and `resident_values_N`."""
+    pool = graph.input("pool", kv_type, [None] * 3)
+    size = graph.op("Shape", pool, start=2)
+    shape = graph.op("Concat", graph.constant([0, 0, -1], np.int64), size, axis=0)
+    keys, values = (
+        graph.op("Reshape", graph.cast(graph.op("Gather", pool, planes), np.float32), shape)
+        for planes in (
+            graph.input(f"{name}_planes", np.int64, [None] * 3) for name in ("key", "value")
+        )
+    )
+    graph.output("keys", np.float32, keys)
+    graph.output("values", np.float32, graph.transpose(values))

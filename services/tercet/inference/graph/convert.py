@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from rich.console import Console
@@ -30,6 +31,12 @@ def cached_graph(
 
     key = repr((source.weights_fingerprint(), checkpoint.architecture, variant, builder_version()))
     return cached_entry("graph", key, label, build) / GRAPH_FILE
+
+
+def small_graph(name: str, write: Callable[[GraphWriter], object]) -> Path:
+    """The file of a graph with no model's weights. Even so, writing it would take a second."""
+    key = repr((name, builder_version()))
+    return cached_entry("graph", key, name, partial(write_graph, write=write)) / GRAPH_FILE
 
 
 def builder_version() -> str:

@@ -6,7 +6,7 @@ Only attention tells them apart, and each device brings its own.
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 
@@ -66,7 +66,7 @@ class Decoder:
             table = graph.constant(self._weights.position_embedding(), np.float32)
             x = graph.op("Add", x, graph.op("Gather", table, self._positions))
         x = graph.scaled(x, 1 / self._architecture.residual_scale)
-        return self._cast(x, FLOAT32, self._sum_type)
+        return graph.convert(x, FLOAT32, self._sum_type)
 
     def _layer(self, index: int, residual: Value, branch: Value | None) -> tuple[Value, Value]:
         """A branch is added to the residual by the next norm, since a GPU fuses the two."""
@@ -106,13 +106,13 @@ class Decoder:
         model = self._architecture
         epsilon = model.norm_epsilon / model.residual_scale**2
         normed, total = self._add_and_norm(x, branch, norm, epsilon)
-        return self._cast(normed, self._sum_type, self._dtype), total
+        return self._graph.convert(normed, self._sum_type, self._dtype), total
 
     def _branch(self, x: Value, divisor: float, linear: Linear, norm: Norm | None) -> Value:
         """What `x`, which has been divided by `divisor`, adds to the residual."""
         if linear.bias is not None and divisor != 1:
             linear = replace(linear, bias=linear.bias / divisor)
-        x = self._cast(self._project(x, linear)[0], self._dtype, self._sum_type)
+        x = self._graph.convert(self._project(x, linear)[0], self._dtype, self._sum_type)
         x = self._graph.scaled(x, divisor, self._sum_type)
         return self._add_and_norm(x, None, norm, self._architecture.norm_epsilon)[0] if norm else x
 
@@ -126,13 +126,10 @@ class Decoder:
             before, after = after, before
         x = graph.scaled(x, before, self._dtype)
         x = self._scheme.project_to_vocabulary(graph, x, self._tokens, head)
-        logits = graph.scaled(self._cast(x, self._dtype, FLOAT32), after)
+        logits = graph.scaled(graph.convert(x, self._dtype, FLOAT32), after)
         if cap := architecture.logit_softcap:
             logits = graph.scaled(graph.op("Tanh", graph.scaled(logits, 1 / cap)), cap)
         return logits
-
-    def _cast(self, x: Value, given: np.dtype[Any], wanted: np.dtype[Any]) -> Value:
-        return x if given == wanted else self._graph.cast(x, wanted)
 
     def _add_and_norm(
         self, x: Value, branch: Value | None, norm: Norm, epsilon: float

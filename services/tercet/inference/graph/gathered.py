@@ -1,19 +1,20 @@
 """Attention over a paged KV store, from standard operators.
 
 Each layer has one pool, [blocks * 2 * kv_heads, block_tokens, head_size]. A step gathers the blocks
-that it needs and attends to them under a mask. On a processor the copy is nearly free, since it
-brings into the cache what attention must read anyway, and it buys three things that
-GroupQueryAttention lacks: a prefix is stored once, sequences that share it read it once, and the
-query heads of a group share one pass over their keys.
+that it needs and attends to them under a mask. The copy buys three things that GroupQueryAttention
+lacks: a prefix is stored once, sequences that share it read it once, and the query heads of a group
+share one pass over their keys.
 
 A lane is one batch of groups, padded to one shape. `cpu/feeds.py` fills the inputs.
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from tercet.inference.architectures.description import Architecture, LayerWeights, Norm, Rotary
+from tercet.inference.graph.linear import FLOAT32
 from tercet.inference.graph.writer import GraphWriter, Value
 
 BLOCK_TOKENS = 8
@@ -53,7 +54,14 @@ class GatheredAttention:
 
     lane_count = 1
 
-    def __init__(self, graph: GraphWriter, architecture: Architecture, positions: Value) -> None:
+    def __init__(
+        self,
+        graph: GraphWriter,
+        architecture: Architecture,
+        positions: Value,
+        kv_type: np.dtype[Any] = FLOAT32,
+    ) -> None:
+        self._kv_type = kv_type
         self._graph = graph
         self._architecture = architecture
         self._positions = positions
@@ -73,9 +81,9 @@ class GatheredAttention:
         keys = self._place(keys, model.kv_heads, weights.key_norm, layer.rotary)
 
         new = graph.reshape(graph.op("Concat", keys, values, axis=-1), -1, 2 * model.kv_heads, size)
-        pool = graph.input(f"pool_{layer_index}", np.float32, [None, BLOCK_TOKENS, size])
-        pool = graph.op("ScatterND", pool, self._slots, new)
-        graph.output(f"updated_pool_{layer_index}", np.float32, pool)
+        pool = graph.input(f"pool_{layer_index}", self._kv_type, [None, BLOCK_TOKENS, size])
+        pool = graph.op("ScatterND", pool, self._slots, graph.convert(new, FLOAT32, self._kv_type))
+        graph.output(f"updated_pool_{layer_index}", self._kv_type, pool)
 
         step = LayerStep(layer_index, graph.reshape(queries, -1, size), pool)
         return graph.reshape(self._attend_lanes(step), 1, -1, model.query_heads * size)
@@ -106,9 +114,10 @@ class GatheredAttention:
         """A lane's queries, keys, values and mask."""
         graph, model = self._graph, self._architecture
         reach = self._lanes[lane].reaches[model.layers[step.index].window_tokens]
+        gathered = (graph.op("Gather", step.pool, table) for table in (reach.keys, reach.values))
         keys, values = (
-            graph.reshape(graph.op("Gather", step.pool, table), 0, 0, -1, model.head_size)
-            for table in (reach.keys, reach.values)
+            graph.reshape(graph.convert(each, self._kv_type, FLOAT32), 0, 0, -1, model.head_size)
+            for each in gathered
         )
         return graph.op("Gather", step.queries, self._lanes[lane].queries), keys, values, reach.mask
 

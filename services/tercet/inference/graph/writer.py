@@ -87,6 +87,10 @@ class GraphWriter:
     def cast(self, value: Value, dtype: DTypeLike) -> Value:
         return self.op("Cast", value, to=_data_type(dtype).value)
 
+    def convert(self, value: Value, given: np.dtype[Any], wanted: np.dtype[Any]) -> Value:
+        """Cast only if the types differ."""
+        return value if given == wanted else self.cast(value, wanted)
+
     def scaled(self, value: Value, factor: float, dtype: DTypeLike = np.float32) -> Value:
         return value if factor == 1 else self.op("Mul", value, self.constant(factor, dtype))
 
