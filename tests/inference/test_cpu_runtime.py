@@ -8,6 +8,7 @@ import pytest
 from benchmarks import quality
 from tercet.errors import SetupError
 from tercet.inference import memory
+from tercet.inference.cpu import lanes, resident
 from tercet.inference.cpu.lanes import Group, chunks_of, plan_passes, stagger
 from tercet.inference.engine.picking import NotFiniteError
 from tercet.inference.engine.runtime import Chunk, Draw
@@ -44,7 +45,12 @@ def random_texts(rng, shared_tokens, count=6):
 
 @pytest.mark.parametrize("name", ["llama", "gemma2", "gemma3", "gpt2", "granite4"])
 @pytest.mark.parametrize("shared_tokens", [8, 160])
-def test_batches_chunks_and_shared_prefixes_give_the_same_logits(tmp_path, name, shared_tokens):
+def test_batches_chunks_and_shared_prefixes_give_the_same_logits(
+    tmp_path, monkeypatch, name, shared_tokens
+):
+    # Lanes and the resident copy are made free, so that a model this small uses them all.
+    monkeypatch.setattr(lanes, "_LANE_COST", 0)
+    monkeypatch.setattr(resident, "_LEAST_LAYER_BYTES", 0)
     runtime, rng = cpu_runtime(write_model(tmp_path, name)), random.Random(shared_tokens)
     texts = random_texts(rng, shared_tokens)
     alone = [all_logits(runtime, text) for text in texts]
@@ -63,8 +69,9 @@ def step_through(runtime, rng, text, start, blocks):
 
 
 @pytest.mark.parametrize("name", ["llama", "gemma2", "gpt2", "granite4"])
-def test_the_resident_copy_follows_blocks_that_are_rewritten(tmp_path, name):
+def test_the_resident_copy_follows_blocks_that_are_rewritten(tmp_path, monkeypatch, name):
     """Each text keeps less of the one before, and overwrites the rest in the same blocks."""
+    monkeypatch.setattr(resident, "_LEAST_LAYER_BYTES", 0)
     model = write_model(tmp_path, name, max_position_embeddings=1024)
     runtime, reference, rng = cpu_runtime(model), cpu_runtime(model), random.Random(0)
     text, blocks, most_held = [], rng.sample(range(200), 200), 0
@@ -79,8 +86,8 @@ def test_the_resident_copy_follows_blocks_that_are_rewritten(tmp_path, name):
 
 def test_a_long_chunk_is_staggered_over_the_spare_lanes_in_order():
     prompt = Chunk(list(range(384)), 0, list(range(48)), [Draw(384, GREEDY)])
-    lanes = stagger([[Group.of(Chunk([1], 7, [99], []))], [Group.of(prompt)]], lane_count=4)
-    _, *pieces = chunks_of(lanes)
+    staggered = stagger([[Group.of(Chunk([1], 7, [99], []))], [Group.of(prompt)]], lane_count=4)
+    _, *pieces = chunks_of(staggered)
     assert [(piece.start, len(piece.blocks), len(piece.draws)) for piece in pieces] == [
         (0, 16, 0),
         (128, 32, 0),
@@ -106,8 +113,8 @@ def test_short_sequences_are_not_padded_to_a_long_one():
     short = [Chunk([1], 7, [own], []) for own in range(20)]
     long = Chunk([1], 31_999, list(range(100, 4100)), [])
     prompt = Chunk([1] * 128, 0, list(range(50, 66)), [])
-    lanes = [lane for lanes in plan_passes([*short, long, prompt], 2, 1e3) for lane in lanes]
-    assert sorted(map(len, lanes)) == [1, 1, 20]
+    passes = plan_passes([*short, long, prompt], lane_count=3, pass_cost=1e5)
+    assert sorted(map(len, *passes)) == [1, 1, 20]
 
 
 def test_int8_is_as_close_to_float32_as_blockwise_int8():

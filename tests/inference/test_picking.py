@@ -42,6 +42,27 @@ def test_draws_follow_the_filtered_distribution(settings, weights):
     np.testing.assert_allclose(shares, expected, atol=0.035)
 
 
+def kept_by_sorting(logits, top_k=0, top_p=1.0, min_p=0.0):
+    """The logits with the cuts made the plain way."""
+    order = np.argsort(-logits)[: top_k or None]
+    chances = np.exp(logits[order] - logits.max(), dtype=np.float64)
+    before = (chances.cumsum() - chances) / chances.sum()
+    kept = order[(before < top_p) & (chances >= min_p)]
+    return np.where(np.isin(np.arange(len(logits)), kept), logits, np.float32(-np.inf))
+
+
+@pytest.mark.parametrize("spread", [0.1, 2, 6], ids=["flat", "broad", "peaked"])
+@pytest.mark.parametrize(
+    "cuts",
+    [{"top_k": 5}, {"top_k": 900}, {"top_p": 0.3}, {"top_p": 0.9}, {"top_k": 40, "top_p": 0.7}],
+)
+@pytest.mark.parametrize("min_p", [0, 0.05])
+def test_cuts_keep_what_a_full_sort_would(spread, cuts, min_p):
+    logits = spread * np.random.default_rng(0).standard_normal(50_000, np.float32)
+    expected = draws(kept_by_sorting(logits, **cuts, min_p=min_p), 20)
+    np.testing.assert_array_equal(draws(logits, 20, **cuts, min_p=min_p), expected)
+
+
 def test_a_seed_decides_the_draws_and_no_seed_varies():
     assert (draws(LOGITS, 50, seed=0) == draws(LOGITS, 50, seed=0)).all()
     assert (draws(LOGITS, 50, seed=0) != draws(LOGITS, 50, seed=-1)).any()

@@ -19,9 +19,10 @@ from tercet.inference.graph.convert import small_graph
 from tercet.inference.graph.gathered import BLOCK_TOKENS
 from tercet.inference.sessions import cpu_session, ort
 
-# With more query rows for each KV head, or fewer blocks, the gathered kernel is as fast.
+# With more query rows for each KV head, or so few keys and values that a layer's fit the cache,
+# gathering is as fast.
 _MOST_ROWS = 32
-_LEAST_BLOCKS = 48
+_LEAST_LAYER_BYTES = 3 * 2**20
 # How many times a block is gathered for the cost of copying it.
 _COPY_COST = 4
 # Blocks of the copy that a step does not need are read all the same.
@@ -43,10 +44,11 @@ class ResidentPrefix:
         self._pools = {
             index: pool for index, pool in enumerate(pools) if not model.layers[index].window_tokens
         }
-        block_size = 2 * len(pools) * model.kv_heads * BLOCK_TOKENS * model.head_size
-        self._most_blocks = most_bytes // (4 * block_size) if self._pools else 0
+        block_bytes = 2 * model.kv_heads * BLOCK_TOKENS * model.head_size * 4
+        self._least_blocks = max(1, _LEAST_LAYER_BYTES // block_bytes)
+        self._most_blocks = most_bytes // (len(self._pools) * block_bytes) if self._pools else 0
         # Only the part that is used takes memory, and using it again spares the page faults.
-        self._store = np.empty(self._most_blocks * block_size, np.float32)
+        self._store = np.empty(most_bytes // 4, np.float32)
         dtype = pools[0].dtype
         copier = small_graph(f"{dtype} KV copier", partial(write_resident_copier, kv_type=dtype))
         self._copier = cpu_session(copier, threads=1)
@@ -68,7 +70,7 @@ class ResidentPrefix:
         if others or rows > _MOST_ROWS:
             return ()
         wanted = _finished_blocks(group)[: self._most_blocks]
-        if len(wanted) < _LEAST_BLOCKS:
+        if len(wanted) < self._least_blocks:
             return ()
         held = len(self._places.keys() & wanted)
         if held < _LEAST_SHARE_NEEDED * len(self._blocks):

@@ -1,5 +1,6 @@
 """Answers a draw from a row of logits in host memory."""
 
+import math
 from collections.abc import Iterable, Iterator
 
 import numpy as np
@@ -7,13 +8,15 @@ from numpy.typing import NDArray
 
 from tercet.errors import InvalidInputError, TercetError
 from tercet.inference.engine.runtime import Chunk, Draw, Logprobs, Pick
-from tercet.inference.engine.sampling import Sampling, race_times
+from tercet.inference.engine.sampling import Sampling
 
 Row = NDArray[np.float32]
+Tokens = NDArray[np.intp]
 
 # A draw is a race among groups of this many consecutive tokens, and then one inside the winner.
 # That takes a few hundred random numbers where a single race would take one a token.
 GROUP_TOKENS = 256
+_USUAL_NUCLEUS_TOKENS = 2048
 
 
 class NotFiniteError(TercetError):
@@ -67,35 +70,63 @@ def _choose(draw: Draw, logits: Row, likeliest: int) -> int:
     if settings.greedy:
         return likeliest
     weights = logits - logits[likeliest]
-    weights *= np.float32(1 / settings.temperature)
-    np.exp(weights, out=weights)
-    if floor := _least_weight_kept(weights, settings):
-        weights *= weights >= floor
-    return _race(weights, draw)
-
-
-def _least_weight_kept(weights: Row, settings: Sampling) -> float:
-    """The cut that top-k, then top-p, then min-p make, where the likeliest token weighs 1."""
-    floor = 0.0
-    if 0 < settings.top_k < len(weights):
-        floor = float(np.partition(weights, -settings.top_k)[-settings.top_k])
-        weights = weights[weights >= floor]
-    if settings.top_p < 1:
-        total = float(weights.sum())
-        # Tokens this light cannot add up to the part that is cut, so they need no sorting.
-        heavy = np.sort(weights[weights >= (1 - settings.top_p) * total / len(weights)])[::-1]
-        last = int(np.searchsorted(heavy.cumsum(dtype=np.float64), settings.top_p * total))
-        floor = float(heavy[min(last, len(heavy) - 1)])
-    return max(floor, settings.min_p)
+    weights *= np.float32(math.log2(math.e) / settings.temperature)
+    return _race(np.exp2(weights, out=weights), draw)
 
 
 def _race(weights: Row, draw: Draw) -> int:
     if spare := -len(weights) % GROUP_TOKENS:
         weights = np.concatenate([weights, np.zeros(spare, np.float32)])
     groups = weights.reshape(-1, GROUP_TOKENS)
-    (times,) = race_times(draw.sampler.seed, draw.position, GROUP_TOKENS + len(groups))
-    group = int((np.einsum("gt->g", groups) / times[GROUP_TOKENS:]).argmax())
-    return group * GROUP_TOKENS + int((groups[group] / times[:GROUP_TOKENS]).argmax())
+    totals = np.einsum("gt->g", groups)
+    floor, tokens = _cut(weights, float(totals.sum()), draw.sampler.settings)
+    if tokens is not None:
+        totals = np.bincount(tokens // GROUP_TOKENS, weights[tokens], len(groups))
+    times = draw.sampler.race_times(draw.position, GROUP_TOKENS + len(groups))
+    group = int((totals / times[GROUP_TOKENS:]).argmax())
+    runners = groups[group] * (groups[group] >= floor)
+    return group * GROUP_TOKENS + int((runners / times[:GROUP_TOKENS]).argmax())
+
+
+def _cut(weights: Row, total: float, settings: Sampling) -> tuple[float, Tokens | None]:
+    """The least weight that top-k, then top-p, then min-p keep, and the tokens kept, if not all.
+
+    The likeliest token weighs 1. Each cut first finds a few candidates, and sorts only those.
+    """
+    floor, tokens = 0.0, None
+    if 0 < settings.top_k < len(weights):
+        tokens = _heaviest(weights, settings.top_k)
+        floor, total = float(weights[tokens].min()), float(weights[tokens].sum())
+    if settings.top_p < 1:
+        if tokens is None:
+            tokens = _nucleus_candidates(weights, total, settings.top_p)
+        heavy = np.sort(weights[tokens])[::-1]
+        last = int(np.searchsorted(heavy.cumsum(dtype=np.float64), settings.top_p * total))
+        floor = float(heavy[min(last, len(heavy) - 1)])
+    floor = max(floor, settings.min_p)
+    if tokens is not None:
+        return floor, tokens[weights[tokens] >= floor]
+    return floor, np.flatnonzero(weights >= floor) if floor else None
+
+
+def _heaviest(weights: Row, count: int) -> Tokens:
+    """The `count` heaviest tokens, and any that tie with the last."""
+    peaks = weights.reshape(GROUP_TOKENS, -1).max(axis=0)
+    # That many columns each hold a token this heavy.
+    bound = np.partition(peaks, -count)[-count] if count <= len(peaks) else 0
+    tokens = np.flatnonzero(weights >= bound)
+    candidates = weights[tokens]
+    return tokens[candidates >= np.partition(candidates, -count)[-count]]
+
+
+def _nucleus_candidates(weights: Row, total: float, top_p: float) -> Tokens:
+    """The heaviest tokens, with at least `top_p` of the weight among them."""
+    cut_weight = (1 - top_p) * total
+    tokens = np.flatnonzero(weights >= cut_weight / _USUAL_NUCLEUS_TOKENS)
+    if weights[tokens].sum(dtype=np.float64) >= top_p * total:
+        return tokens
+    # Tokens any lighter cannot add up to the part that is cut.
+    return np.flatnonzero(weights >= cut_weight / len(weights))
 
 
 def _logprobs(logits: Row, likeliest: int, token: int, count: int) -> Logprobs:

@@ -14,6 +14,7 @@ from tercet.errors import InvalidInputError
 MAX_LOGIT_BIAS = 100
 # Colder than this, float32 cannot tell the draw from taking the likeliest token.
 _GREEDY_BELOW = 1e-5
+_POSITIONS_AHEAD = 16
 _SPLITMIX_ROUNDS = ((0x9E3779B97F4A7C15, 30), (0xBF58476D1CE4E5B9, 27), (0x94D049BB133111EB, 31))
 
 
@@ -74,6 +75,15 @@ class Sampler:
         self._penalises_output = bool(settings.presence_penalty or settings.frequency_penalty)
         self._in_prompt = set(prompt) if self._penalises_repeats else set()
         self._in_output: Counter[int] = Counter()
+        self._times: dict[int, NDArray[np.float32]] = {}
+
+    def race_times(self, position: int, count: int) -> NDArray[np.float32]:
+        """The times for one position. Making the next few with it costs little more."""
+        if len(self._times.get(position, ())) != count:
+            positions = range(position, position + _POSITIONS_AHEAD)
+            times = race_times([self.seed] * len(positions), positions, count)
+            self._times = dict(zip(positions, times, strict=True))
+        return self._times[position]
 
     def count(self, token: int) -> None:
         """Note a token of the output."""
