@@ -7,7 +7,7 @@ import pytest
 
 from benchmarks import quality
 from tercet.errors import SetupError
-from tercet.inference import memory
+from tercet.inference import memory, sessions
 from tercet.inference.cpu import lanes, resident
 from tercet.inference.cpu.lanes import Group, chunks_of, plan_passes, stagger
 from tercet.inference.engine.picking import NotFiniteError
@@ -140,6 +140,15 @@ def test_a_containers_limit_counts_what_it_already_holds(tmp_path, monkeypatch):
     (tmp_path / "memory.stat").write_text("anon 1200\nfile 700\n")
     monkeypatch.setattr(memory, "_CGROUP", tmp_path)
     assert memory.available_bytes() == 800
+
+
+@pytest.mark.parametrize(("quota", "cores"), [("max", 16), ("350000", 3), ("50000", 1)])
+def test_threads_stay_within_a_containers_quota(tmp_path, monkeypatch, quota, cores):
+    (tmp_path / "cpu.max").write_text(f"{quota} 100000\n")
+    monkeypatch.setattr(sessions, "_CPU_QUOTA", tmp_path / "cpu.max")
+    monkeypatch.setattr("psutil.cpu_count", lambda logical: 16)
+    monkeypatch.setattr("os.sched_getaffinity", lambda _: range(32), raising=False)
+    assert sessions.usable_cores() == cores
 
 
 def test_a_model_that_will_not_fit_is_refused_with_both_numbers(tiny_model):

@@ -2,6 +2,7 @@
 
 import random
 from collections import Counter, defaultdict
+from unittest.mock import Mock
 
 import pytest
 
@@ -133,6 +134,20 @@ def test_a_full_store_preempts_the_youngest_and_resumes_it_unchanged():
     assert (bench.scheduler.running, list(bench.scheduler.waiting)) == ([older], [younger])
     bench.finish()
     assert joined(bench.outputs[younger], "ids") == one_token_at_a_time(requests[1])[0]
+
+
+def test_a_request_that_does_not_fit_is_not_looked_up_at_every_step(monkeypatch):
+    bench = Bench(block_count=40, drafts=False)
+    running = bench.add(Request([1] * 16, 60, GREEDY))
+    waiting = bench.add(Request([2] * 150, 1, GREEDY))
+    monkeypatch.setattr(
+        bench.scheduler.pool, "adopt", adopt := Mock(wraps=bench.scheduler.pool.adopt)
+    )
+    while not running.done:
+        bench.step()
+    assert 0 < sum(call.args[0] is waiting.table for call in adopt.call_args_list) <= 2
+    bench.finish()
+    assert waiting.done
 
 
 def test_a_prefix_is_reused_only_under_the_same_salt():

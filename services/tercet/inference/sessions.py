@@ -14,6 +14,8 @@ import onnxruntime as ort
 
 __all__ = ["cpu_session", "ort"]
 
+_CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
+
 
 def cpu_session(graph: Path | bytes, threads: int | None = None) -> ort.InferenceSession:
     options = ort.SessionOptions()
@@ -33,6 +35,6 @@ def usable_cores() -> int:
     if hasattr(os, "sched_getaffinity"):
         limits.append(len(os.sched_getaffinity(0)))
     with suppress(OSError, ValueError):
-        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
+        quota, period = _CPU_QUOTA.read_text().split()
         limits.append(math.floor(int(quota) / int(period)))
     return max(1, min(limits))

@@ -25,6 +25,8 @@ class Scheduler:
         self._info = info
         self._drafter = Drafter(info.costs) if drafts else None
         self._favour_oldest = False
+        # The next to start did not fit, and nothing that could change that has happened since.
+        self._full = False
 
     def add(self, sequence: Sequence) -> None:
         self.waiting.append(sequence)
@@ -33,6 +35,7 @@ class Scheduler:
         """Let go of a sequence that is done, failed or cancelled. Its prefix stays cached."""
         (self.running if sequence in self.running else self.waiting).remove(sequence)
         self.pool.release(sequence.table)
+        self._full = False
         if self._drafter:
             self._drafter.forget(sequence)
 
@@ -67,13 +70,14 @@ class Scheduler:
         for pick, origin in confirmed:
             sequence.accept(pick, origin)
         sequence.computed = computed
+        self._full &= sequence.past_prompt  # The next to start may share this prompt.
         sequence.past_prompt |= computed >= len(sequence.request.prompt)
         self.pool.index(sequence.table, sequence.tokens, sequence.computed)
 
     def _admit(self) -> None:
         """Start waiting sequences in turn, while there are blocks for all that is promised."""
         for sequence in list(self.waiting):
-            if len(self.running) == self._info.max_sequences:
+            if self._full or len(self.running) == self._info.max_sequences:
                 return
             if sequence.paused:
                 continue
@@ -82,6 +86,7 @@ class Scheduler:
             promised = sum(self.pool.shortfall(each.table, len(each.tokens)) for each in wanting)
             if promised > self.pool.available:
                 self._drop_blocks(sequence)
+                self._full = True
                 return
             self.waiting.remove(sequence)
             self.running.append(sequence)
@@ -158,6 +163,7 @@ class Scheduler:
         self.running.remove(sequence)
         self.waiting.appendleft(sequence)
         self._drop_blocks(sequence)
+        self._full = False
 
     def _drop_blocks(self, sequence: Sequence) -> None:
         self.pool.release(sequence.table)
