@@ -3,19 +3,21 @@
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from tercet.errors import SetupError
 from tercet.inference.architectures.description import Checkpoint
-from tercet.inference.graph.branching import BranchingAttention
-from tercet.inference.graph.convert import cached_graph, small_graph
+from tercet.inference.graph.branching import BranchingAttention, write_resident_copier
+from tercet.inference.graph.convert import builder_version, cached_graph
 from tercet.inference.graph.decoder import Decoder
 from tercet.inference.graph.linear import Blockwise, LinearScheme
 from tercet.inference.graph.rotated import RotatedInt8
-from tercet.inference.graph.writer import GraphWriter
+from tercet.inference.graph.writer import GRAPH_FILE, GraphWriter, write_graph
 from tercet.inference.sessions import cpu_session
 from tercet.inference.settings import Precision
+from tercet.model.cache import cached_entry
 from tercet.model.source import ModelSource
 
 
@@ -38,7 +40,8 @@ def choose_scheme(precision: Precision) -> LinearScheme:
 def convert_for_cpu(source: ModelSource, checkpoint: Checkpoint, scheme: LinearScheme) -> Path:
     """The graph's file, built now if the cache does not have it."""
     recipe = partial(write_cpu_model, checkpoint, scheme)
-    return cached_graph(source, checkpoint, f"cpu, {scheme}", recipe)
+    copier = partial(write_resident_copier, kv_type=_kv_type(scheme))
+    return cached_graph(source, checkpoint, f"cpu, {scheme}", recipe, copier=copier)
 
 
 def write_cpu_model(
@@ -47,11 +50,16 @@ def write_cpu_model(
     graph: GraphWriter,
     on_layer_written: Callable[[], object] = lambda: None,
 ) -> None:
-    # Beside 8-bit weights, rounding the keys and values to float16 cannot be measured.
-    kv_type = np.dtype(np.float32 if scheme == LinearScheme() else np.float16)
-    attention = partial(BranchingAttention, graph, checkpoint.architecture, kv_type=kv_type)
+    attention = partial(
+        BranchingAttention, graph, checkpoint.architecture, kv_type=_kv_type(scheme)
+    )
     logits = Decoder(graph, checkpoint, scheme, attention).write(on_layer_written)
     graph.output("logits", np.float32, logits)
+
+
+def _kv_type(scheme: LinearScheme) -> np.dtype[Any]:
+    """Beside 8-bit weights, rounding the keys and values to float16 adds no error that shows."""
+    return np.dtype(np.float32 if scheme == LinearScheme() else np.float16)
 
 
 def _int8_products_are_exact() -> bool:
@@ -64,6 +72,9 @@ def _int8_products_are_exact() -> bool:
         graph.output("product", np.int32, product)
 
     # The graph is cached and the verdict is not, since a cache may move to another processor.
-    session = cpu_session(small_graph("int8 probe", write), threads=1)
+    folder = cached_entry(
+        "probe", builder_version(), "int8 probe", partial(write_graph, write=write)
+    )
+    session = cpu_session(folder / GRAPH_FILE, threads=1)
     (result,) = session.run(None, {"x": np.full((2, size), 255, np.uint8)})
     return bool((result == 255 * 127 * size).all())

@@ -5,8 +5,8 @@ several steps' savings, so it is made only once that much has been lost without 
 """
 
 from collections.abc import Sequence
-from functools import partial
 from itertools import chain
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,9 +14,8 @@ from numpy.typing import NDArray
 
 from tercet.inference.architectures.description import Architecture
 from tercet.inference.cpu.lanes import Group, Pass, chunks_of
-from tercet.inference.graph.branching import write_resident_copier
-from tercet.inference.graph.convert import small_graph
 from tercet.inference.graph.gathered import BLOCK_TOKENS
+from tercet.inference.graph.writer import GRAPH_FILE
 from tercet.inference.sessions import cpu_session, ort
 
 # With more query rows for each KV head, or so few keys and values that a layer's fit the cache,
@@ -34,6 +33,7 @@ class ResidentPrefix:
 
     def __init__(
         self,
+        graph: Path,
         model: Architecture,
         pools: Sequence[NDArray[Any]],
         most_bytes: int,
@@ -49,9 +49,8 @@ class ResidentPrefix:
         self._most_blocks = most_bytes // (len(self._pools) * block_bytes) if self._pools else 0
         # Only the part that is used takes memory, and using it again spares the page faults.
         self._store = np.empty(most_bytes // 4, np.float32)
-        dtype = pools[0].dtype
-        copier = small_graph(f"{dtype} KV copier", partial(write_resident_copier, kv_type=dtype))
-        self._copier = cpu_session(copier, threads=1)
+        if self._most_blocks:
+            self._copier = cpu_session(graph.parent / "copier" / GRAPH_FILE, threads=1)
         self._blocks: list[int | None] = []
         self._places: dict[int, int] = {}
         self._regathered = 0

@@ -94,7 +94,7 @@ class CpuRuntime:
             self._binding.bind_ortvalue_input(f"pool_{index}", pool)
             self._binding.bind_ortvalue_output(f"updated_pool_{index}", pool)
         self._reserve = PageReserve(self._pools)
-        self._resident = ResidentPrefix(model, self._pools, resident_bytes, self._binding)
+        self._resident = ResidentPrefix(graph, model, self._pools, resident_bytes, self._binding)
 
     def step(self, chunks: Sequence[Chunk]) -> Sequence[Iterable[Pick]]:
         if self._overflowed:

@@ -116,7 +116,7 @@ def _heaviest(weights: Row, count: int) -> Tokens:
     bound = np.partition(peaks, -count)[-count] if count <= len(peaks) else 0
     tokens = np.flatnonzero(weights >= bound)
     candidates = weights[tokens]
-    return tokens[candidates >= np.partition(candidates, -count)[-count]]
+    return tokens.compress(candidates >= np.partition(candidates, -count)[-count])
 
 
 def _nucleus_candidates(weights: Row, total: float, top_p: float) -> Tokens:

@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 
 from rich.console import Console
@@ -18,9 +17,16 @@ GraphRecipe = Callable[[GraphWriter, Callable[[], object]], object]
 
 
 def cached_graph(
-    source: ModelSource, checkpoint: Checkpoint, variant: str, recipe: GraphRecipe
+    source: ModelSource,
+    checkpoint: Checkpoint,
+    variant: str,
+    recipe: GraphRecipe,
+    **companions: Callable[[GraphWriter], object],
 ) -> Path:
-    """The graph file that `recipe` writes. `variant` must tell it from every other recipe."""
+    """The graph file that `recipe` writes. `variant` must tell it from every other recipe.
+
+    Each of `companions` writes a small graph into a folder of its name, beside that file.
+    """
     label = f"{source.name} ({variant})"
 
     def build(folder: Path) -> None:
@@ -28,15 +34,12 @@ def cached_graph(
         with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
             task = progress.add_task("Converting", total=len(checkpoint.architecture.layers) + 1)
             write_graph(folder, lambda graph: recipe(graph, lambda: progress.advance(task)))
+        for name, write in companions.items():
+            (folder / name).mkdir()
+            write_graph(folder / name, write)
 
     key = repr((source.weights_fingerprint(), checkpoint.architecture, variant, builder_version()))
     return cached_entry("graph", key, label, build) / GRAPH_FILE
-
-
-def small_graph(name: str, write: Callable[[GraphWriter], object]) -> Path:
-    """The file of a graph with no model's weights. Even so, writing it would take a second."""
-    key = repr((name, builder_version()))
-    return cached_entry("graph", key, name, partial(write_graph, write=write)) / GRAPH_FILE
 
 
 def builder_version() -> str:
