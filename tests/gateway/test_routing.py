@@ -71,6 +71,17 @@ def test_a_grammar_built_on_a_wrong_guess_at_the_prompts_tail_is_not_used(http):
     assert grammar() != grammar(hard) == grammar(hard) != grammar()
 
 
+def test_one_callers_words_are_never_a_guess_at_anothers_tail(http, scripted):
+    """After the assistant's message, the tail holds that message."""
+    for name in ("first-caller", "second-caller"):
+        messages = [*says("x"), {"role": "assistant", "content": name}]
+        assert post_chat(http, messages, {"x-request-id": name}, regex=name + "|x").is_success
+    http.get("/metrics")
+    logs = scripted.services["parser"].logs()
+    methods = [line["method"] for line in logs if line.get("request_id") == "second-caller"]
+    assert methods.count("ParserService/BuildGrammar") == 1
+
+
 def test_metrics_count_replies_and_tokens(http):
     def value(name):
         lines = [line for line in http.get("/metrics").text.splitlines() if line.startswith(name)]

@@ -6,7 +6,7 @@ import hashlib
 from tercet.gateway.backends import Backends
 from tercet.gateway.served_model import ServedModel
 from tercet.v1.chat_pb2 import ChatRequest
-from tercet.v1.common_pb2 import TOOL_MODE_REQUIRED
+from tercet.v1.common_pb2 import ROLE_ASSISTANT, TOOL_MODE_REQUIRED
 from tercet.v1.parser_pb2 import BuildGrammarRequest, BuildGrammarResponse
 
 _LARGEST_KNOWN_BYTES = 256 * 1024
@@ -28,6 +28,8 @@ class GrammarSearch:
         self._needed = _restricts_anything(chat)
         last_roles = [message.role for message in chat.messages[-1:]]
         self._ending = hash((*last_roles, chat.template_options_json, bool(chat.tools)))
+        # After the assistant's message the tail holds that message, and fits no other conversation.
+        self._tail_recurs = last_roles != [ROLE_ASSISTANT]
         self._guess = model.known_tails.get(self._ending) if self._needed else None
         self._early = None if self._guess is None else asyncio.create_task(self._find(self._guess))
 
@@ -37,7 +39,7 @@ class GrammarSearch:
         if self._early and prompt_tail == self._guess:
             return await self._early
         self.close()
-        if len(prompt_tail) <= _LONGEST_KNOWN_TAIL and not self._chat.continue_last_message:
+        if self._tail_recurs and len(prompt_tail) <= _LONGEST_KNOWN_TAIL:
             self._model.known_tails[self._ending] = prompt_tail
         return await self._find(prompt_tail)
 
