@@ -8,7 +8,7 @@ import pytest
 from benchmarks import quality
 from tercet.errors import SetupError
 from tercet.inference import memory, sessions
-from tercet.inference.cpu import lanes, resident
+from tercet.inference.cpu import feeds, lanes, resident
 from tercet.inference.cpu.lanes import Group, chunks_of, plan_passes, stagger
 from tercet.inference.engine.picking import NotFiniteError
 from tercet.inference.engine.runtime import Chunk, Draw
@@ -45,11 +45,13 @@ def random_texts(rng, shared_tokens, count=6):
 
 @pytest.mark.parametrize("name", ["llama", "gemma2", "gemma3", "gpt2", "granite4"])
 @pytest.mark.parametrize("shared_tokens", [8, 160])
+@pytest.mark.parametrize("lane_cost", [0, 10**6], ids=["many lanes", "one lane"])
 def test_batches_chunks_and_shared_prefixes_give_the_same_logits(
-    tmp_path, monkeypatch, name, shared_tokens
+    tmp_path, monkeypatch, name, shared_tokens, lane_cost
 ):
-    # Lanes and the resident copy are made free, so that a model this small uses them all.
-    monkeypatch.setattr(lanes, "_LANE_COST", 0)
+    # So that a model this small uses lanes, slices and the resident copy.
+    monkeypatch.setattr(lanes, "_LANE_COST", lane_cost)
+    monkeypatch.setattr(feeds, "_SLICE_BYTES", 8192)
     monkeypatch.setattr(resident, "_LEAST_LAYER_BYTES", 0)
     runtime, rng = cpu_runtime(write_model(tmp_path, name)), random.Random(shared_tokens)
     texts = random_texts(rng, shared_tokens)

@@ -7,6 +7,7 @@ from contextlib import aclosing, asynccontextmanager
 import numpy as np
 import pytest
 
+from tercet.constraints.kinds import Regex
 from tercet.errors import OverloadedError, TercetError, UnavailableError
 from tercet.inference.engine import engine as engine_module
 from tercet.inference.engine import worker
@@ -84,6 +85,19 @@ async def test_a_reader_that_stops_holds_no_blocks_and_loses_nothing(monkeypatch
         assert scheduler.pool.available == runtime.info.block_count
         rest = [token async for output in slow for token in output.ids]
     assert first.ids + rest == one_token_at_a_time(request)[0]
+
+
+@pytest.mark.parametrize(("pattern", "messages"), [("[a-z]{40}", 40), ("([a-z]: ){40}", 12)])
+async def test_only_output_with_forced_tokens_travels_in_fewer_messages(
+    monkeypatch, compiler, pattern, messages
+):
+    monkeypatch.setattr(worker, "_MOST_GATHER_SECONDS", 0)
+    request = Request([1], 200, GREEDY, matcher=compiler.compile(Regex(pattern)))
+    expected, *_ = one_token_at_a_time(request)
+    async with running(ToyRuntime()) as engine:
+        outputs = [output async for output in engine.generate(request)]
+    assert [token for output in outputs for token in output.ids] == expected
+    assert len(outputs) == pytest.approx(messages, abs=2)
 
 
 async def test_logits_that_are_not_finite_end_only_their_own_request(monkeypatch):

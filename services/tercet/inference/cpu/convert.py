@@ -40,7 +40,7 @@ def choose_scheme(precision: Precision) -> LinearScheme:
 def convert_for_cpu(source: ModelSource, checkpoint: Checkpoint, scheme: LinearScheme) -> Path:
     """The graph's file, built now if the cache does not have it."""
     recipe = partial(write_cpu_model, checkpoint, scheme)
-    copier = partial(write_resident_copier, kv_type=_kv_type(scheme))
+    copier = partial(write_resident_copier, kv_type=kv_type(scheme))
     return cached_graph(source, checkpoint, f"cpu, {scheme}", recipe, copier=copier)
 
 
@@ -50,14 +50,12 @@ def write_cpu_model(
     graph: GraphWriter,
     on_layer_written: Callable[[], object] = lambda: None,
 ) -> None:
-    attention = partial(
-        BranchingAttention, graph, checkpoint.architecture, kv_type=_kv_type(scheme)
-    )
+    attention = partial(BranchingAttention, graph, checkpoint.architecture, kv_type=kv_type(scheme))
     logits = Decoder(graph, checkpoint, scheme, attention).write(on_layer_written)
     graph.output("logits", np.float32, logits)
 
 
-def _kv_type(scheme: LinearScheme) -> np.dtype[Any]:
+def kv_type(scheme: LinearScheme) -> np.dtype[Any]:
     """Beside 8-bit weights, rounding the keys and values to float16 adds no error that shows."""
     return np.dtype(np.float32 if scheme == LinearScheme() else np.float16)
 

@@ -4,6 +4,7 @@ Gathering and repacking take twice as long as reading this copy in place. Making
 several steps' savings, so it is made only once that much has been lost without it.
 """
 
+import math
 from collections.abc import Sequence
 from itertools import chain
 from pathlib import Path
@@ -14,7 +15,7 @@ from numpy.typing import NDArray
 
 from tercet.inference.architectures.description import Architecture
 from tercet.inference.cpu.lanes import Group, Pass, chunks_of
-from tercet.inference.graph.gathered import BLOCK_TOKENS
+from tercet.inference.graph.gathered import BLOCK_TOKENS, planes_of, pool_shape
 from tercet.inference.graph.writer import GRAPH_FILE
 from tercet.inference.sessions import cpu_session, ort
 
@@ -44,7 +45,7 @@ class ResidentPrefix:
         self._pools = {
             index: pool for index, pool in enumerate(pools) if not model.layers[index].window_tokens
         }
-        block_bytes = 2 * model.kv_heads * BLOCK_TOKENS * model.head_size * 4
+        block_bytes = 4 * math.prod(pool_shape(model, block_count=1))
         self._least_blocks = max(1, _LEAST_LAYER_BYTES // block_bytes)
         self._most_blocks = most_bytes // (len(self._pools) * block_bytes) if self._pools else 0
         # Only the part that is used takes memory, and using it again spares the page faults.
@@ -55,15 +56,12 @@ class ResidentPrefix:
         self._places: dict[int, int] = {}
         self._regathered = 0
 
-    def blocks_for(self, lanes: Pass) -> Sequence[int | None]:
-        """The copy's blocks if this pass should read it, with None for one that has gone stale.
+    def prepare(self, lanes: Pass) -> Sequence[int | None]:
+        """Call before every pass. Returns the copy's blocks, or none if the pass should gather.
 
-        Call it before every pass, since it must see which blocks are written.
+        It forgets the blocks that the pass overwrites, which become None, and may copy afresh.
         """
-        for chunk in chunks_of(lanes):
-            for block in chunk.blocks[chunk.start // BLOCK_TOKENS :]:
-                if block in self._places:
-                    self._blocks[self._places.pop(block)] = None
+        self._forget_overwritten(lanes)
         group, *others = (group for lane in lanes for group in lane)
         rows = group.token_count * self._model.query_heads // self._model.kv_heads
         if others or rows > _MOST_ROWS:
@@ -84,13 +82,19 @@ class ResidentPrefix:
     def clear(self) -> None:
         self._blocks, self._places = [], {}
 
+    def _forget_overwritten(self, lanes: Pass) -> None:
+        for chunk in chunks_of(lanes):
+            for block in chunk.blocks[chunk.start // BLOCK_TOKENS :]:
+                if block in self._places:
+                    self._blocks[self._places.pop(block)] = None
+
     def _copy(self, blocks: list[int]) -> None:
         self.clear()
         heads, size = self._model.kv_heads, self._model.head_size
         tokens, copying = len(blocks) * BLOCK_TOKENS, self._copier.io_binding()
-        planes = np.array([[blocks]], np.int64) * 2 * heads + np.arange(heads)[:, None]
-        copying.bind_cpu_input("key_planes", planes)
-        copying.bind_cpu_input("value_planes", planes + heads)
+        key_planes, value_planes = planes_of(np.array([[blocks]], np.int64), self._model)
+        copying.bind_cpu_input("key_planes", key_planes)
+        copying.bind_cpu_input("value_planes", value_planes)
         store = self._store[: len(self._pools) * 2 * heads * tokens * size]
         parts = iter(store.reshape(2 * len(self._pools), -1))
         for index, pool in self._pools.items():

@@ -8,16 +8,16 @@ import numpy as np
 from tercet.inference import memory
 from tercet.inference.architectures.description import Architecture, Floats
 from tercet.inference.architectures.load import load_checkpoint
-from tercet.inference.cpu.convert import choose_scheme, convert_for_cpu, cpu_precision
-from tercet.inference.cpu.feeds import LaneFeeder
+from tercet.inference.cpu.convert import choose_scheme, convert_for_cpu, cpu_precision, kv_type
+from tercet.inference.cpu.feeds import BranchingFeeder
 from tercet.inference.cpu.lanes import Pass, chunks_of, plan_passes, stagger
 from tercet.inference.cpu.pages import PageReserve, use_huge_pages
 from tercet.inference.cpu.resident import ResidentPrefix
 from tercet.inference.engine.picking import NotFiniteError, pick_all
 from tercet.inference.engine.runtime import Chunk, Pick, RuntimeInfo, StepCosts
 from tercet.inference.graph.branching import BranchingAttention
-from tercet.inference.graph.gathered import BLOCK_TOKENS
-from tercet.inference.sessions import cpu_session, ort
+from tercet.inference.graph.gathered import BLOCK_TOKENS, plane_count, pool_shape
+from tercet.inference.sessions import cpu_session, ort, usable_cores
 from tercet.inference.settings import RuntimeSettings
 from tercet.model.source import ModelSource
 
@@ -31,7 +31,8 @@ def load_cpu_runtime(
     """Check that the model fits, convert it if need be, and load it."""
     checkpoint = load_checkpoint(source, settings.context_tokens)
     model, precision = checkpoint.architecture, cpu_precision(settings.precision)
-    token_bytes = memory.kv_bytes_per_token(model, 4 if precision == "float32" else 2)
+    scheme = choose_scheme(precision)
+    token_bytes = memory.kv_bytes_per_token(model, kv_type(scheme).itemsize)
     weight_bytes = memory.weight_bytes(model, precision)
     budget = memory.kv_budget_bytes(
         source.name,
@@ -39,7 +40,7 @@ def load_cpu_runtime(
         settings.kv_cache_bytes,
         least=((settings.context_tokens or _LEAST_CONTEXT_TOKENS) + BLOCK_TOKENS) * token_bytes,
     )
-    graph = convert_for_cpu(source, checkpoint, choose_scheme(precision))
+    graph = convert_for_cpu(source, checkpoint, scheme)
     spare = memory.available_bytes() - weight_bytes - budget
     kv_tokens, resident_bytes = budget // token_bytes, max(0, min(budget, spare) // 2)
     return CpuRuntime(
@@ -77,7 +78,7 @@ class CpuRuntime:
         )
         self._model = model
         self._overflowed = False
-        self._feeder = LaneFeeder(model)
+        self._feeder = BranchingFeeder(model, threads or usable_cores())
         self._session = cpu_session(graph, threads)
         use_huge_pages()
         self._binding = self._session.io_binding()
@@ -88,7 +89,7 @@ class CpuRuntime:
         # Every input needs a value, even one that only a branch not taken would read.
         for name, placeholder in inputs.items():
             self._binding.bind_cpu_input(name, placeholder)
-        shape = (self.info.block_count * 2 * model.kv_heads, BLOCK_TOKENS, model.head_size)
+        shape = pool_shape(model, self.info.block_count)
         self._pools = [np.zeros(shape, inputs["pool_0"].dtype) for _ in model.layers]
         for index, pool in enumerate(map(ort.OrtValue.ortvalue_from_numpy, self._pools)):
             self._binding.bind_ortvalue_input(f"pool_{index}", pool)
@@ -100,7 +101,7 @@ class CpuRuntime:
         if self._overflowed:
             self._clear_unwritten(chunks)
         last_block = max(chunk.blocks[-1] for chunk in chunks)
-        with self._reserve.step(used_rows=(last_block + 1) * 2 * self._model.kv_heads):
+        with self._reserve.step(used_rows=(last_block + 1) * plane_count(self._model)):
             return list(map(self._pick, chunks, self.logits(chunks)))
 
     def logits(self, chunks: Sequence[Chunk]) -> list[Floats]:
@@ -125,16 +126,12 @@ class CpuRuntime:
         """No mask hides a NaN, so a failed request's must not stay in a block's free part."""
         for chunk in chunks:
             block, used = chunk.blocks[-1], (chunk.end - 1) % BLOCK_TOKENS + 1
-            planes = 2 * self._model.kv_heads
+            planes = plane_count(self._model)
             for pool in self._pools:
                 pool[block * planes : (block + 1) * planes, used:] = 0
 
     def _run(self, lanes: Pass) -> Floats:
-        resident = self._resident.blocks_for(lanes)
-        feeds = self._feeder.feeds(lanes, resident)
-        feeds["lanes_used"] = np.array([len(lanes)], np.int64)
-        gathered_blocks = feeds["keys_0_None"].shape[-1] if resident else 0
-        feeds["key_counts"] = np.array([len(resident), gathered_blocks], np.int64) * BLOCK_TOKENS
+        feeds = self._feeder.feeds(lanes, self._resident.prepare(lanes))
         for name, array in feeds.items():
             self._binding.bind_cpu_input(name, array)
         logits = np.empty(

@@ -14,7 +14,6 @@ class Sequence:
         cached_tokens: How many of the prompt's it never had to compute.
         finish: Why no more tokens will be added. Some may still be waiting for their logprobs.
         past_prompt: The prompt has been through the model once.
-        structured: It is inside a call or a value that its grammar must see to the end.
         paused: Its reader has fallen behind, so it should hold no resources.
     """
 
@@ -27,7 +26,6 @@ class Sequence:
         self.computed = 0
         self.cached_tokens = 0
         self.finish: Finish | None = None
-        self.structured = False
         self.paused = False
         self.past_prompt = False
         self.origins: list[Origin] = []
@@ -119,7 +117,6 @@ class Sequence:
         if self.matcher:
             for token in self.matcher.forced_tokens()[: self.room]:
                 self._append(token, Origin.FORCED)
-            self.structured = not self.matcher.can_end
         if self.matcher and self.matcher.finished:
             self.finish = Finish.STOP
         elif not self.room:

@@ -9,7 +9,7 @@ import structlog
 
 from tercet.errors import TercetError
 from tercet.inference.engine import metrics
-from tercet.inference.engine.request import Output
+from tercet.inference.engine.request import Origin, Output
 from tercet.inference.engine.runtime import Runtime
 from tercet.inference.engine.scheduler import Scheduler
 from tercet.inference.engine.sequence import Sequence
@@ -22,7 +22,9 @@ _LEAST_GATHER_SECONDS = 0.05
 _GATHER_SECONDS_PER_STREAM = 0.0125
 _MOST_GATHER_SECONDS = 0.1
 # A program waits for the end of a call or a JSON value, so those leave only at every few turns.
+# Forced tokens give them away; reasoning, prose and long strings have none.
 _STRUCTURED_TURNS = 4
+_STRUCTURED_TOKENS = 16
 
 log = structlog.get_logger()
 
@@ -120,7 +122,8 @@ class Worker:
             self._gathering_since = time.monotonic()
             self._turn += 1
             for sequence in list(self._live):
-                if idle or not sequence.structured or self._turn % _STRUCTURED_TURNS == 0:
+                structured = Origin.FORCED in sequence.origins[-_STRUCTURED_TOKENS:]
+                if idle or not structured or self._turn % _STRUCTURED_TURNS == 0:
                     self._collect(sequence)
         if self._ready:
             self.deliver(self._ready)

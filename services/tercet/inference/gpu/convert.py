@@ -18,7 +18,7 @@ from tercet.inference.architectures.description import (
 from tercet.inference.engine.picking import GROUP_TOKENS
 from tercet.inference.gpu.provider import Paging, Provider, unusable
 from tercet.inference.graph.decoder import Attention, Decoder
-from tercet.inference.graph.gathered import BLOCK_TOKENS, GatheredAttention
+from tercet.inference.graph.gathered import BLOCK_TOKENS, GatheredAttention, pool_shape
 from tercet.inference.graph.likeliest import NEVER, summarise
 from tercet.inference.graph.linear import FLOAT32, Blockwise, LinearScheme
 from tercet.inference.graph.paged import PagedAttention, fits_paged_kernel, rotary_tables
@@ -55,7 +55,7 @@ class Plan:
     def pool_shape(self, model: Architecture, blocks: int) -> tuple[int, ...]:
         if self.paging:
             return blocks, self.block_tokens, model.kv_heads, model.head_size
-        return blocks * 2 * model.kv_heads, self.block_tokens, model.head_size
+        return pool_shape(model, blocks)
 
 
 def make_plan(provider: Provider, model: Architecture, precision: str) -> Plan:

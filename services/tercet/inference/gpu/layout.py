@@ -151,7 +151,7 @@ class GatheredLayout:
     """For what PagedAttention cannot do. Its shapes follow the step, so nothing is replayed."""
 
     def __init__(self, model: Architecture, run_cost: float) -> None:
-        self._feeder = LaneFeeder(model, always_fold=True)
+        self._feeder = LaneFeeder(model)
         self._run_cost = run_cost
 
     def runs(self, chunks: Sequence[Chunk], spare_block: int) -> Iterator[Run]:

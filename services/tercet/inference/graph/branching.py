@@ -1,24 +1,30 @@
 """Gathered attention for the processor, where a branch of the graph costs less than a node.
 
-A step runs only as many lanes as it uses, so a prompt chunk and single tokens at several depths
-can share it without padding each other. A step of few tokens deep in one context reads most of it
-from `cpu/resident.py`'s copy, and gathers only the rest.
+Each step takes one of three ways:
+
+- Plain: one lane, run at once.
+- Scanned: as many lanes as it uses, so that a prompt chunk and single tokens at several depths do
+  not pad each other. Each lane runs in slices, whose keys and values fit the processor's cache.
+- Resident: a few tokens deep in one context read most of it from `cpu/resident.py`'s copy.
 """
 
 from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from tercet.inference.architectures.description import Architecture
-from tercet.inference.graph.gathered import GatheredAttention, LayerStep
+from tercet.inference.graph.gathered import GatheredAttention, Lane, LayerStep
 from tercet.inference.graph.writer import GraphWriter, Value
 
 
 class BranchingAttention(GatheredAttention):
-    """Adds the inputs `lanes_used`, `resident_keys_N`, `resident_values_N` and `key_counts`.
+    """Each lane's inputs gain a first axis, of slices. The other inputs that it adds:
 
-    The last is how many of the first lane's keys are resident, and how many are gathered.
+    - `scanned_lanes`, which is 0 for the other two ways.
+    - `resident_keys_N` and `resident_values_N`.
+    - `key_counts`: how many of the first lane's keys are resident, and how many are gathered.
     """
 
     lane_count = 6
@@ -31,43 +37,52 @@ class BranchingAttention(GatheredAttention):
         kv_type: np.dtype[Any],
     ) -> None:
         super().__init__(graph, architecture, positions, kv_type)
-        used = graph.input("lanes_used", np.int64, [1])
-        self._uses_lane = {
-            lane: graph.op("Greater", used, graph.constant(lane))
-            for lane in range(1, self.lane_count)
+        zero = graph.constant(0)
+        self._first_slice = {
+            window: Lane(*(graph.op("Gather", each, zero) for each in lane))
+            for window, lane in self._lanes[0].items()
         }
+        scanned = graph.input("scanned_lanes", np.int64, [1])
+        self._scans = [
+            graph.op("Greater", scanned, graph.constant(lane)) for lane in range(self.lane_count)
+        ]
         self._key_counts = graph.input("key_counts", np.int64, [None])
-        resident_count = graph.op("Gather", self._key_counts, graph.constant(0))
-        self._uses_resident = graph.op("Greater", resident_count, graph.constant(0))
-        self._in_parts = graph.op("Or", self._uses_resident, self._uses_lane[1])
+        self._is_resident = graph.op("Greater", graph.op("Gather", self._key_counts, zero), zero)
+        self._in_parts = graph.op("Or", self._is_resident, self._scans[0])
+
+    def _lane_input(self, name: str, dtype: DTypeLike, rank: int) -> Value:
+        return super()._lane_input(name, dtype, 1 + rank)
 
     def _attend_lanes(self, step: LayerStep) -> Value:
-        first = self._gather(step, lane=0)
-        if self._architecture.layers[step.index].window_tokens:
-            return self._finish(step, self.weigh(*first))
+        choose, lane = self._graph.choose, self._first_slice[step.window]
+        scanned = partial(self._scan_next, step)
 
-        def in_parts() -> Value:
-            return self._graph.choose(
-                self._uses_resident,
-                lambda: self._pack(self._weigh_with_resident(step.index, *first)),
-                lambda: self._add_lane(step, self.weigh(*first)),
-            )
+        def plain() -> Value:
+            return self._pack(self.weigh(*self._gather(step, lane)))
 
-        # The commonest step is also the shortest, so it passes the fewest branches.
-        return self._graph.choose(self._in_parts, in_parts, lambda: self._pack(self.weigh(*first)))
+        def resident() -> Value:
+            return self._pack(self._weigh_with_resident(step.index, *self._gather(step, lane)))
 
-    def _finish(self, step: LayerStep, *results: Value) -> Value:
-        """Run the lanes after those that gave `results`, as far as the step uses them."""
+        if step.window:
+            return choose(self._scans[0], scanned, plain)
+        # A plain step is the shortest, so it passes only one branch.
+        return choose(self._in_parts, lambda: choose(self._is_resident, resident, scanned), plain)
+
+    def _scan_next(self, step: LayerStep, *results: Value) -> Value:
+        """Run the lane after those that gave `results`, and the rest as far as they are used."""
+
+        def run(*inputs: Value) -> Value:
+            return self.weigh(*self._gather(step, Lane(*inputs)))
+
+        lane = self._lanes[len(results)][step.window]
+        results += (self._graph.each(run, *lane, rank=4),)
         if len(results) == self.lane_count:
             return self._pack(*results)
         return self._graph.choose(
-            self._uses_lane[len(results)],
-            lambda: self._add_lane(step, *results),
-            lambda: self._pack(*results),
+            self._scans[len(results)],
+            partial(self._scan_next, step, *results),
+            partial(self._pack, *results),
         )
-
-    def _add_lane(self, step: LayerStep, *results: Value) -> Value:
-        return self._finish(step, *results, self.weigh(*self._gather(step, lane=len(results))))
 
     def _weigh_with_resident(
         self, layer_index: int, queries: Value, keys: Value, values: Value, mask: Value

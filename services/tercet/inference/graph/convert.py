@@ -8,6 +8,7 @@ from rich.console import Console
 from rich.progress import Progress
 
 from tercet.inference.architectures.description import Checkpoint
+from tercet.inference.engine.picking import GROUP_TOKENS
 from tercet.inference.graph.writer import GRAPH_FILE, GraphWriter, write_graph
 from tercet.model.cache import cached_entry
 from tercet.model.source import ModelSource
@@ -44,6 +45,6 @@ def cached_graph(
 
 def builder_version() -> str:
     """A hash of the code that decides a graph, so that no change to it can meet a stale one."""
-    patterns = ("graph/*.py", "architectures/*.py", "*/convert.py", "engine/picking.py")
+    patterns = ("graph/*.py", "architectures/*.py", "*/convert.py")
     files = sorted({file for each in patterns for file in Path(__file__).parents[1].glob(each)})
-    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
+    return hashlib.sha256(repr((GROUP_TOKENS, *map(Path.read_bytes, files))).encode()).hexdigest()

@@ -9,15 +9,33 @@ A lane is one batch of groups, padded to one shape. `cpu/feeds.py` fills the inp
 """
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike, NDArray
 
 from tercet.inference.architectures.description import Architecture, LayerWeights, Norm, Rotary
 from tercet.inference.graph.linear import FLOAT32
 from tercet.inference.graph.writer import GraphWriter, Value
 
+Indices = NDArray[np.int64]
+
 BLOCK_TOKENS = 8
+
+
+def plane_count(model: Architecture) -> int:
+    """How many rows of a pool one block takes: each head's keys, and then each head's values."""
+    return 2 * model.kv_heads
+
+
+def pool_shape(model: Architecture, block_count: int) -> tuple[int, int, int]:
+    return block_count * plane_count(model), BLOCK_TOKENS, model.head_size
+
+
+def planes_of(blocks: Indices, model: Architecture) -> tuple[Indices, Indices]:
+    """The rows of the keys and of the values. [groups, 1, blocks] gives [groups, heads, blocks]."""
+    keys = blocks * plane_count(model) + np.arange(model.kv_heads)[:, None]
+    return keys, keys + model.kv_heads
 
 
 def windows(architecture: Architecture) -> set[int | None]:
@@ -25,19 +43,13 @@ def windows(architecture: Architecture) -> set[int | None]:
     return {layer.window_tokens for layer in architecture.layers}
 
 
-@dataclass(frozen=True)
-class _Reach:
-    """What a lane's layers with one window attend to."""
+class Lane(NamedTuple):
+    """Which queries, keys and values a lane gathers, and which of those keys each query sees."""
 
+    queries: Value
     keys: Value
     values: Value
     mask: Value
-
-
-@dataclass(frozen=True)
-class _Lane:
-    queries: Value
-    reaches: dict[int | None, _Reach]
 
 
 @dataclass(frozen=True)
@@ -45,6 +57,7 @@ class LayerStep:
     """One layer's queries, as [tokens * heads, head_size], and its pool with the new keys in it."""
 
     index: int
+    window: int | None
     queries: Value
     pool: Value
 
@@ -66,7 +79,7 @@ class GatheredAttention:
         self._architecture = architecture
         self._positions = positions
         self._angles: dict[Rotary, list[Value]] = {}
-        self._slots = graph.input("slots", np.int64, [None, 2 * architecture.kv_heads, 2])
+        self._slots = graph.input("slots", np.int64, [None, plane_count(architecture), 2])
         self._order = graph.input("order", np.int64, [None])
         self._lanes = [self._declare_lane(lane) for lane in range(self.lane_count)]
 
@@ -80,16 +93,16 @@ class GatheredAttention:
         queries = self._place(queries, model.query_heads, weights.query_norm, layer.rotary)
         keys = self._place(keys, model.kv_heads, weights.key_norm, layer.rotary)
 
-        new = graph.reshape(graph.op("Concat", keys, values, axis=-1), -1, 2 * model.kv_heads, size)
+        new = graph.reshape(graph.op("Concat", keys, values, axis=-1), -1, plane_count(model), size)
         pool = graph.input(f"pool_{layer_index}", self._kv_type, [None, BLOCK_TOKENS, size])
         pool = graph.op("ScatterND", pool, self._slots, graph.convert(new, FLOAT32, self._kv_type))
         graph.output(f"updated_pool_{layer_index}", self._kv_type, pool)
 
-        step = LayerStep(layer_index, graph.reshape(queries, -1, size), pool)
+        step = LayerStep(layer_index, layer.window_tokens, graph.reshape(queries, -1, size), pool)
         return graph.reshape(self._attend_lanes(step), 1, -1, model.query_heads * size)
 
     def _attend_lanes(self, step: LayerStep) -> Value:
-        return self._pack(self.weigh(*self._gather(step, lane=0)))
+        return self._pack(self.weigh(*self._gather(step, self._lanes[0][step.window])))
 
     def weigh(self, queries: Value, keys: Value, values: Value, mask: Value) -> Value:
         """Attention itself. Each is [groups, heads, rows or keys, head_size]; the mask is added."""
@@ -98,28 +111,31 @@ class GatheredAttention:
             "Attention", queries, keys, values, mask, scale=float(scale), softcap=cap and float(cap)
         )
 
-    def _declare_lane(self, lane: int) -> _Lane:
-        graph = self._graph
-        reaches = {
-            window: _Reach(
-                graph.input(f"keys_{lane}_{window}", np.int64, [None] * 3),
-                graph.input(f"values_{lane}_{window}", np.int64, [None] * 3),
-                graph.input(f"mask_{lane}_{window}", np.float32, [None, 1, None, None]),
+    def _declare_lane(self, lane: int) -> dict[int | None, Lane]:
+        """A lane's inputs, for the layers with each window."""
+        queries = self._lane_input(f"queries_{lane}", np.int64, rank=3)
+        return {
+            window: Lane(
+                queries,
+                self._lane_input(f"keys_{lane}_{window}", np.int64, rank=3),
+                self._lane_input(f"values_{lane}_{window}", np.int64, rank=3),
+                self._lane_input(f"mask_{lane}_{window}", np.float32, rank=4),
             )
             for window in windows(self._architecture)
         }
-        return _Lane(graph.input(f"queries_{lane}", np.int64, [None] * 3), reaches)
 
-    def _gather(self, step: LayerStep, lane: int) -> tuple[Value, Value, Value, Value]:
-        """A lane's queries, keys, values and mask."""
-        graph, model = self._graph, self._architecture
-        reach = self._lanes[lane].reaches[model.layers[step.index].window_tokens]
-        gathered = (graph.op("Gather", step.pool, table) for table in (reach.keys, reach.values))
+    def _lane_input(self, name: str, dtype: DTypeLike, rank: int) -> Value:
+        return self._graph.input(name, dtype, [None] * rank)
+
+    def _gather(self, step: LayerStep, lane: Lane) -> tuple[Value, Value, Value, Value]:
+        """The arguments of `weigh`."""
+        graph, size = self._graph, self._architecture.head_size
+        gathered = (graph.op("Gather", step.pool, table) for table in (lane.keys, lane.values))
         keys, values = (
-            graph.reshape(graph.convert(each, self._kv_type, FLOAT32), 0, 0, -1, model.head_size)
+            graph.reshape(graph.convert(each, self._kv_type, FLOAT32), 0, 0, -1, size)
             for each in gathered
         )
-        return graph.op("Gather", step.queries, self._lanes[lane].queries), keys, values, reach.mask
+        return graph.op("Gather", step.queries, lane.queries), keys, values, lane.mask
 
     def _pack(self, *results: Value) -> Value:
         """Put the rows of the lanes' results back in the order of their tokens."""

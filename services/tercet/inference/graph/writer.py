@@ -76,6 +76,16 @@ class GraphWriter:
         self._scope = outer
         return self.op("If", condition, **branches)
 
+    def each(self, write: Callable[..., Value], *inputs: Value, rank: int) -> Value:
+        """Stack the float32 results of `write`, run on each slice of the inputs' first axis."""
+        outer = self._scope
+        slices = [ir.val(self._new_name(), each.dtype) for each in inputs]
+        self._scope = body = ir.Graph(slices, [], nodes=[], name="body")
+        body.outputs.append(result := write(*slices))
+        result.dtype, result.shape = ir.DataType.FLOAT, ir.Shape([None] * rank)
+        self._scope = outer
+        return self.op("Scan", *inputs, body=body, num_scan_inputs=len(inputs))
+
     def reshape(self, value: Value, *shape: int) -> Value:
         """0 keeps a dimension, and -1 takes what is left."""
         return self.op("Reshape", value, self.constant(shape, np.int64))
