@@ -4,7 +4,6 @@ Hints only ever become drafts, which the model confirms, so a wrong one cannot c
 """
 
 import json
-import re
 from collections.abc import Mapping, Sequence
 
 from tercet.errors import InvalidInputError
@@ -36,18 +35,16 @@ class Hints:
                     self._after = {mark.encode(): _read(hints) for mark, hints in after.items()}
                 case _:
                     raise _malformed()
-        marks = sorted(self._after, key=len, reverse=True)
-        self._landmark = re.compile(b"|".join(map(re.escape, marks)))
+        self._landmarks = tuple(sorted(self._after, key=len, reverse=True))
 
     def __bool__(self) -> bool:
         return bool(self.opening or self._after)
 
     def after(self, recent: bytes, new_bytes: int) -> list[bytes | int]:
         """The hints of a landmark that ends within the last `new_bytes` of `recent`, if any."""
-        if self._after:
-            for found in self._landmark.finditer(recent):
-                if found.end() > len(recent) - new_bytes:
-                    return self._after[found[0]]
+        for end in range(len(recent), len(recent) - new_bytes, -1):
+            if (text := recent[:end]).endswith(self._landmarks):
+                return self._after[next(filter(text.endswith, self._landmarks))]
         return []
 
 

@@ -11,6 +11,9 @@ from tercet.errors import InvalidInputError
 ANY_TEXT = "/(?s:.*)/"
 NO_FORCING = '%llguidance {"no_forcing": true}'
 
+quote = json.encoder.encode_basestring
+"""Gives text as a JSON string."""
+
 
 class Rules:
     """The definitions of a grammar.
@@ -73,7 +76,7 @@ def digest(text: str) -> str:
 
 def literal(text: str) -> str:
     """The expression for exactly `text`."""
-    return json.dumps(text, ensure_ascii=False).replace("\x7f", "\\u007f")
+    return quote(text).replace("\x7f", "\\u007f")
 
 
 def lark_regex(regex: str) -> str:

@@ -4,7 +4,7 @@ import json
 import math
 from dataclasses import dataclass
 
-from tercet.constraints.rules import ANY_TEXT, Rules, either, json_block, literal, repeat
+from tercet.constraints.rules import ANY_TEXT, Rules, either, json_block, literal, quote, repeat
 from tercet.constraints.schema.shapes import Text
 
 LONGEST_COUNT = 1_000_000
@@ -70,11 +70,6 @@ class Notation:
     def other_key(self, rules: Rules, names: Text) -> str:
         """The expression that comes before the value of any key in `names`."""
         return rules.terminal(f"{_canonical(names)} {literal(self.key_separator)}")
-
-
-def quote(value: str) -> str:
-    """`value` as a JSON string."""
-    return json.dumps(value, ensure_ascii=False)
 
 
 def _canonical(shape: Text) -> str:

@@ -3,6 +3,7 @@
 import json
 import math
 from fractions import Fraction
+from functools import lru_cache
 
 from tercet.constraints.rules import either, json_block, literal
 from tercet.constraints.schema.shapes import Bound, Number, exact
@@ -12,6 +13,7 @@ MOST_DIGITS = 40
 
 _LARGEST = Fraction(10**MOST_DIGITS - 1)
 _EXPONENTS = range(-99, 100)
+_NOT_ZERO = "/[0.]*[1-9][0-9.]*/"
 _MOST_LISTED = 512
 _LARGEST_EXACT_FLOAT = 2**53
 _FINEST_FREE_STEP = 6
@@ -30,6 +32,8 @@ def decimal(number: Fraction) -> str:
     return f"{'-' if number < 0 else ''}{whole}{'.' if fraction else ''}{fraction}"
 
 
+# Nearly all schemas share the same few ranges.
+@lru_cache(maxsize=128)
 def ends(shape: Number) -> tuple[Fraction, Fraction]:
     """The least and greatest values that can be written; the shape is empty if they cross."""
     step = shape.step or Fraction(1, 10**MOST_DIGITS)
@@ -37,6 +41,7 @@ def ends(shape: Number) -> tuple[Fraction, Fraction]:
     return low, -_least_multiple(Bound(-shape.high.value, -shape.high.nudge), step)
 
 
+@lru_cache(maxsize=128)
 def number_terminal(shape: Number) -> str | None:
     """The body of a terminal for a shape that is not empty, or None if it needs `multiples`."""
     low, high = ends(shape)
@@ -106,7 +111,9 @@ def _least_multiple(bound: Bound, step: Fraction) -> Fraction:
 def _unsigned(least: Fraction, most: Fraction, places: int, *, scientific: bool) -> str:
     fraction = _any_fraction(places)
     smallest = Fraction(1, 10**places)
-    plain = _at_most(most, places) + (f" & {_at_least(least)}" if least else "")
+    plain = _at_most(most, places)
+    if least:
+        plain += f" & {_NOT_ZERO if least == smallest else _at_least(least)}"
     if not scientific:
         return plain
     # With an exponent, only those powers of ten whose whole decade is in the range.
@@ -123,6 +130,8 @@ def _decade(number: Fraction) -> int:
 
 
 def _exponents(first: int, last: int) -> str:
+    if range(first, last + 1) == _EXPONENTS:
+        return "[+-]?[0-9]{1,2}"  # The usual case, which compiles much faster than a list.
     forms = []
     for sign, least, most in (("-", max(-last, 1), -first), (r"\+?", max(first, 0), last)):
         for tens in range(least // 10, most // 10 + 1) if least <= most else ():

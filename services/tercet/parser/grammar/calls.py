@@ -6,9 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
-from tercet.constraints.rules import Rules, either
+from tercet.constraints.rules import Rules, either, quote
 from tercet.constraints.schema.document import check_time
-from tercet.constraints.schema.notation import quote
 from tercet.parser.description import Body, CallSyntax, Envelope, Literal
 from tercet.parser.grammar.arguments import Arguments, write_arguments
 from tercet.parser.grammar.markup import Markup
