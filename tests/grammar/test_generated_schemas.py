@@ -130,6 +130,18 @@ CASES |= {
         ),
         {"url": "https://a", "slug": "a-b._é{x}", "tag": "<a[>"},
     ),
+    "zod sets": (
+        zod(
+            name={"type": "string", "pattern": r"^[\p{L}\s-_]+$"},
+            code={"type": "string", "pattern": r"^[a-z--]+[+--]$"},
+        ),
+        {"name": "é -_", "code": "a-b,"},
+    ),
+    "ids as fragments": (
+        zod(name={"$id": "#/properties/name", "$ref": "#/definitions/word"}, alias={"$ref": "#w"})
+        | {"definitions": {"word": {"$id": "#w", "type": "string"}}},
+        {"name": "a", "alias": "b"},
+    ),
     "mcp": (
         zod(
             page={"type": "number", "minimum": 1, "default": 1},
@@ -178,6 +190,11 @@ def test_pydantic_reads_every_answer_to_a_tagged_union():
         r"^(?!a|1$)[a1.]*$",
         r"^(?=a|1)(?!(a|1){2})[a1.]+$",
         r"^[a\&&1]+$",
+        r"^[a-z\--.]+$",
+        r"^[^a-z\--]+$",
+        r"(?i)^A+$",
+        r"(?i)A1|^\.",
+        r"\Aa1?\Z",
     ],
 )
 def test_pattern_means_what_it_does_to_a_backtracking_engine(pattern):

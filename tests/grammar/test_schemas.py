@@ -130,6 +130,22 @@ CASES = {
         ["9", "20"],
         ["21"],
     ),
+    "a rule for each of many kinds": (
+        {
+            "properties": {"kind": {"enum": list(range(25))}},
+            "allOf": [
+                {"if": {"properties": {"kind": {"const": n}}}, "then": {"required": [f"x{n}"]}}
+                for n in range(25)
+            ],
+        },
+        ['{"kind": 3, "x3": 1}'],
+        ['{"kind": 3}', '{"kind": 3, "x4": 1}'],
+    ),
+    "many tagged cases beside other types": (
+        {"oneOf": [*(pet(n, "tame") for n in range(200)), {"type": ["string", "null"]}]},
+        ['{"kind": 7}', '"x"', "null"],
+        ['{"kind": 200}', "7"],
+    ),
     "a caller cannot loosen the engine": (
         {"type": "array", "x-guidance": {"lenient": True, "whitespace_flexible": True}},
         ["[]"],

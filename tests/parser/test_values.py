@@ -9,6 +9,7 @@ DEFINITIONS = {
     "point": {"type": "object"},
     "code": STRING,
     "anchored": {"$anchor": "zip", "type": "string"},
+    "old": {"$id": "#old", "type": "string"},
     "named": {"$id": "zip.json", "type": "string"},
     "loop": {"anyOf": [{"$ref": "#/$defs/loop"}, STRING]},
 }
@@ -44,6 +45,7 @@ def bare(text, schema):
         ("12", {"$ref": "#/$defs/code"}, "12"),
         ("12", {"$ref": "#/$defs/loop"}, "12"),
         ("12", {"$ref": "#zip"}, "12"),
+        ("12", {"$ref": "#old"}, "12"),
         ("12", {"$ref": "zip.json"}, "12"),
         ("12", {"type": "string", "allOf": [{"type": ["string", "integer"]}]}, "12"),
         ("12", {"type": "string", "anyOf": [{"enum": ["a", 1]}, {"pattern": "1"}]}, "12"),
@@ -130,3 +132,73 @@ def test_nested_elements_take_their_types_from_the_nested_schema():
 )
 def test_python_literals_are_read_as_python_would(literal, value):
     assert repr(read("pythonic", f"[now(v = {literal})]").calls) == repr([("now", {"v": value})])
+
+
+LIST = {"type": "array"}
+
+
+@pytest.mark.parametrize(
+    ("text", "schema", "value"),
+    [
+        ("", {}, ""),
+        ("", {"enum": ["", [1]]}, ""),
+        ("", {"anyOf": [STRING, LIST]}, []),
+        (" ", {"anyOf": [STRING, LIST]}, " "),
+        ("", {"type": ["string", "object"]}, {}),
+        ("", {"anyOf": [STRING, LIST | {"minItems": 1}]}, ""),
+        ("", {"type": ["string", "object"], "required": ["a"]}, ""),
+        ("", {"type": ["array", "object"], "minItems": 1}, {}),
+        ("", LIST | {"minItems": 1}, []),
+        ("<item></item><item></item>", {"prefixItems": [STRING], "items": LIST}, ["", []]),
+        ("<item>1</item><item>1</item>", {"items": [INTEGER], "additionalItems": STRING}, [1, "1"]),
+    ],
+)
+def test_an_element_is_typed_by_what_the_schema_allows_at_its_place(text, schema, value):
+    output = f'<tool_call><invoke name="f"><v>{text}</v></invoke></tool_call>'
+    tools = {"f": {"properties": {"v": schema}}}
+    result = read("minimax_m3", output.replace("<", "]<]minimax[>[<"), tools=tools)
+    assert result.calls == [("f", {"v": value})]
+
+
+def call_to_write(body):
+    return f"<tool_call>\n<function=write>\n{body}\n</parameter>\n</function>\n</tool_call>"
+
+
+@pytest.mark.parametrize(
+    ("format", "output"),
+    [
+        ("qwen3_coder", call_to_write("<parameter=text>\nHi\n<parameter=path>\na.txt")),
+        (
+            "qwen3_coder",
+            call_to_write(
+                "<parameter=text>\nHi\n</function>\n</tool_call>\n"
+                "<tool_call>\n<function=write>\n<parameter=text>\nBye"
+            ),
+        ),
+        (
+            "glm47",
+            "<tool_call>write<arg_key>text</arg_key><arg_value>Hi"
+            "<arg_key>path</arg_key><arg_value>a.txt</arg_value></tool_call>",
+        ),
+    ],
+    ids=["next argument", "next call", "on one line"],
+)
+def test_a_value_that_runs_over_a_missing_closer_makes_the_call_invalid(format, output):
+    result = read(format, output)
+    assert (result.calls, result.invalid) == ([], [output])
+
+
+@pytest.mark.parametrize(
+    ("text", "more"),
+    [
+        ("Begin with <parameter=path>", {}),
+        ("So:\n<parameter=path>a</parameter> and so on", {}),
+        ("So:\n<parameter=other>", {}),
+        ("So:\n<parameter=path>", {"path": "a"}),
+    ],
+    ids=["in a sentence", "closed", "not an argument", "also given"],
+)
+def test_a_value_may_quote_an_opening_tag(text, more):
+    arguments = {"text": text} | more
+    body = "\n</parameter>\n".join(f"<parameter={key}>\n{arguments[key]}" for key in arguments)
+    assert read("qwen3_coder", call_to_write(body)).calls == [("write", arguments)]

@@ -4,9 +4,9 @@ import time
 from typing import Any
 
 from referencing import Registry
-from referencing.exceptions import Unresolvable
-from referencing.jsonschema import DRAFT4, DRAFT202012
+from referencing.jsonschema import DRAFT4
 
+from tercet.constraints.schema.references import BAD_REFERENCE, draft_of
 from tercet.constraints.schema.shapes import ANY, NEVER, Node, Place, Schema
 from tercet.errors import InvalidInputError, check_limit
 from tercet.json_text import load_json
@@ -18,7 +18,6 @@ MAX_REWRITING_MILLISECONDS = 800
 
 _STEPS_WORTH_TIMING = 8
 _LONGEST_PATH = 200
-_DRAFT4 = "draft-04"
 
 
 class UnenforceableError(InvalidInputError):
@@ -69,8 +68,8 @@ class Document:
         self._steps = 0
         self._started = time.thread_time()
         self._nodes: dict[int, Node] = {}
-        old = isinstance(raw, dict) and _DRAFT4 in str(raw.get("$schema"))
-        self._draft, self._id_key = (DRAFT4, "id") if old else (DRAFT202012, "$id")
+        self._draft = draft_of(raw)
+        self._id_key = "id" if self._draft is DRAFT4 else "$id"
         root = self._draft.create_resource(raw)
         own_id = raw.get(self._id_key) if isinstance(raw, dict) else None
         base = own_id.partition("#")[0] if isinstance(own_id, str) else ""
@@ -104,8 +103,7 @@ class Document:
         self.spend(1 if reference.startswith("#/") else 200)
         try:
             found = node.resolver.lookup(reference)
-        except (Unresolvable, AttributeError, TypeError, ValueError):
-            # The library assumes a well-formed schema, so a malformed one fails in any of these.
+        except BAD_REFERENCE:
             found = None
         if found is None or not isinstance(found.contents, dict | bool):
             raise self.refusal(Place("$ref", node.path), "it points to no part of this schema")

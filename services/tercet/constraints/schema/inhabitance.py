@@ -3,7 +3,7 @@
 from tercet.constraints.schema.notation import LONGEST_COUNT, bare_text
 from tercet.constraints.schema.numbers import ends
 from tercet.constraints.schema.patterns import matches_nothing
-from tercet.constraints.schema.reader import Reader, needed_parts
+from tercet.constraints.schema.reader import Reader
 from tercet.constraints.schema.shapes import (
     Array,
     Constant,
@@ -13,6 +13,7 @@ from tercet.constraints.schema.shapes import (
     Shape,
     Text,
     admits,
+    needed_parts,
 )
 
 _STEPS_FOR_A_REGEX = 10

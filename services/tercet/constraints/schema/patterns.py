@@ -13,22 +13,27 @@ from tercet.errors import InvalidInputError
 _ANYTHING = "(?s:.*)"
 _NEEDS_AN_ESCAPE = rf'{_ANYTHING}["\\\x00-\x1F]{_ANYTHING}'
 _CLASS_PART = r"\\.|[^\]\\]"
+_OPENER = r"\((?:\?[is]*:|\?[=!]|\?P?<\w+>)?"
 # `\d` within a class has become a class within a class.
 _ATOM = re.compile(
-    rf"\\.|\[\^?\]?(?:\[\^?0-9(?:a-zA-Z_)?\]|{_CLASS_PART})*+\]?|\((?:\?[:=!]|\?P?<\w+>)?|.",
+    rf"\\.|\[\^?\]?(?:\[\^?0-9(?:a-zA-Z_)?\]|{_CLASS_PART})*+\]?|{_OPENER}|.",
     re.DOTALL,
 )
 _QUANTIFIERS = ("*", "+", "?", "{")
 _DEEPEST_ANCHOR = 16
 _SPELLING = re.compile(
     r"(?P<anything>\[\^\](?![^\[]*\]))"
-    rf"|(?P<set>\[\^?\]?(?:\[:\w+:\]|{_CLASS_PART})*+\]?)"
+    rf"|(?P<opener>\[\^?)(?P<set>\]?(?:\[:\w+:\]|{_CLASS_PART})*+)"
     r"|\\[pPux]\{\w[\w=]*\}|\\.|\{(?![\d, ]+\})",
     re.DOTALL,
 )
-_SIGN_IN_SET = re.compile(r"\\.|\[:\w+:\]|[\[&~]", re.DOTALL)
+_ONE_CHARACTER = r"\\[^dDwWsSpP]|[^\\]"
+_MEMBER_OF_SET = re.compile(rf"\[:\w+:\]|({_ONE_CHARACTER})-({_ONE_CHARACTER})|\\.|.", re.DOTALL)
+_LEADING_FLAGS = re.compile(r"\A\(\?([is]+)\)(.*)", re.DOTALL)
 # Each is a plain character in JavaScript, and an operator to the grammar engine.
-_PLAIN = {r"\<": "<", r"\>": ">", "{": r"\{", "[": r"\[", "&": r"\&", "~": r"\~"}
+_PLAIN = {r"\<": "<", r"\>": ">", "{": r"\{"}
+_PLAIN_IN_SET = {r"\<": "<", r"\>": ">", "[": r"\[", "&": r"\&", "~": r"\~", "-": r"\-"}
+_ANCHORS = {r"\A": "^", r"\z": "$", r"\Z": "$"}  # As Python, Go, Rust and Ruby spell them.
 
 
 def whole_match(pattern: str) -> str:
@@ -86,15 +91,23 @@ def _compiled(regex: str) -> LLMatcher:
 
 
 def _atoms(pattern: str) -> list[str]:
-    return _ATOM.findall(lark_regex(_SPELLING.sub(_respell, pattern)))
+    spelled = lark_regex(_SPELLING.sub(_respell, pattern))
+    # With the flags on a group, the anchors are at its ends, where `_pad` finds them.
+    return _ATOM.findall(_LEADING_FLAGS.sub(r"(?\1:\2)", spelled))
 
 
 def _respell(found: re.Match[str]) -> str:
     if found["anything"]:
         return r"[\s\S]"
-    if found["set"]:
-        return f"[{_SIGN_IN_SET.sub(lambda sign: _PLAIN.get(sign[0], sign[0]), found[0][1:])}"
-    return _PLAIN.get(found[0], found[0])
+    if found["opener"]:
+        return found["opener"] + _MEMBER_OF_SET.sub(_respell_member, found["set"])
+    return _ANCHORS.get(found[0]) or _PLAIN.get(found[0], found[0])
+
+
+def _respell_member(member: re.Match[str]) -> str:
+    """A range, or else one character or class."""
+    ends = member.groups() if member[1] else [member[0]]
+    return "-".join(_PLAIN_IN_SET.get(end, end) for end in ends)
 
 
 def _whole(atoms: list[str]) -> str:

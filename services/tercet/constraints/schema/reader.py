@@ -22,7 +22,9 @@ from tercet.constraints.schema.shapes import (
     Schema,
     Shape,
     Text,
+    are_distinct,
     meet,
+    needed_parts,
     shape_of,
 )
 
@@ -142,9 +144,16 @@ class Reader:
             return self.shapes(self.document.follow(node))
         parts = [self.shapes(part) for part in self._children(node, keyword)]
         if keyword == "allOf":
-            return reduce(self._intersect, parts, EVERYTHING)
+            return reduce(self._narrow, parts, EVERYTHING)
         self.document.spend(sum(map(len, parts)) // 8)
         return [shape for part in parts for shape in part]
+
+    def _narrow(self, shapes: list[Shape], part: list[Shape]) -> list[Shape]:
+        """Intersect. Each `if` in a list doubles the cases, unless the impossible ones go."""
+        cases = self._intersect(shapes, part)
+        if len(cases) <= max(len(shapes), len(part)):
+            return cases
+        return [case for case in cases if not self._is_plainly_empty(case)]
 
     def _children(self, node: Node, keyword: str) -> list[Schema]:
         return [self.document.child(node, keyword, i) for i in range(len(node.raw[keyword]))]
@@ -179,12 +188,14 @@ class Reader:
     def _are_tagged(self, shapes: list[Shape]) -> bool:
         """Whether no two shapes overlap by their value or one key's, which takes linear time."""
         objects = [shape for shape in shapes if isinstance(shape, Object)]
-        if not objects or len(objects) < len(shapes):
-            return _are_distinct(shapes)
+        if not are_distinct([shape for shape in shapes if not isinstance(shape, Object)]):
+            return False
+        if len(objects) < 2:
+            return True
         for key in objects[0].required:
             if all(key in shape.required for shape in objects):
                 tags = [tag for shape in objects for tag in self._probe(shape.value(key))]
-                if _are_distinct(tags):
+                if are_distinct(tags):
                     return True
         return False
 
@@ -259,15 +270,6 @@ class Reader:
         return shapes
 
 
-def needed_parts(shape: Shape) -> list[Schema]:
-    """The schemas that must each have a value for `shape` to have one."""
-    if isinstance(shape, Object):
-        return [shape.value(key) for key in shape.required]
-    if isinstance(shape, Array):
-        return [shape.item(index) for index in range(min(shape.fewest, len(shape.prefix) + 1))]
-    return []
-
-
 def _discriminator(node: Node) -> object:
     """The key that OpenAPI's `discriminator` names, if there is one."""
     discriminator = node.raw.get("discriminator")
@@ -280,10 +282,6 @@ def _place_of(schema: Schema) -> Place:
         if isinstance(term, Negation):
             return term.place
     return Place("$ref", next((term.path for term in schema if isinstance(term, Node)), "#"))
-
-
-def _are_distinct(shapes: list[Shape]) -> bool:
-    return all(isinstance(s, Constant) for s in shapes) and len(set(shapes)) == len(shapes)
 
 
 def _weight(shape: Shape) -> int:

@@ -169,6 +169,7 @@ Shape = Constant | Number | Text | Array | Object
 NULL = Constant(type(None), None)
 BOOLEANS = [Constant(bool, True), Constant(bool, False)]
 EVERYTHING: list[Shape] = [Object(), Array(), Text(), Number(), *BOOLEANS, NULL]
+_SHAPE_OF_KIND: dict[type, type] = {str: Text, Fraction: Number}
 
 
 def exact(number: float) -> Fraction:
@@ -202,6 +203,24 @@ def admits(shape: Shape, constant: Constant) -> bool:
             and not any(matches(regex, value) for regex in shape.banned)
         )
     return shape == constant
+
+
+def needed_parts(shape: Shape) -> list[Schema]:
+    """The schemas that must each have a value for `shape` to have one."""
+    if isinstance(shape, Object):
+        return [shape.value(key) for key in shape.required]
+    if isinstance(shape, Array):
+        return [shape.item(index) for index in range(min(shape.fewest, len(shape.prefix) + 1))]
+    return []
+
+
+def are_distinct(shapes: list[Shape]) -> bool:
+    """Whether no value is in two of `shapes`, as far as their types and constants show."""
+    constants = {shape for shape in shapes if isinstance(shape, Constant)}
+    by_type = {type(shape): shape for shape in shapes if not isinstance(shape, Constant)}
+    return len(constants) + len(by_type) == len(shapes) and not any(
+        _SHAPE_OF_KIND.get(constant.kind) in by_type for constant in constants
+    )
 
 
 def meet(a: Shape, b: Shape) -> Shape | None:

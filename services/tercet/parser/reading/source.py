@@ -162,7 +162,7 @@ class Source:
                 found = pattern.whole.match(self.text, self.position)
                 break
             yield
-        return None if found is None or self._is_quotation(pattern, found) else found
+        return None if found is None or self.is_quotation(pattern, found, self.base) else found
 
     def match(self, *candidates: Pattern) -> Wait[re.Match[str] | None]:
         """Consume the first of the patterns that matches at the reading position."""
@@ -179,13 +179,13 @@ class Source:
                 return True
         return False
 
-    def _is_quotation(self, pattern: Pattern, found: re.Match[str]) -> bool:
-        """Whether the match spells out, in ordinary tokens, what should be a control token."""
+    def is_quotation(self, pattern: Pattern, found: re.Match[str], base: int) -> bool:
+        """Whether a match, in text from the offset `base`, spells a control token as plain text."""
         if self._spans is None:
             return False
         for token in _tokens_within(pattern.spelling, self._control_tokens):
             if (place := found[0].find(token)) >= 0:
-                offset = self.base + found.start() + place
+                offset = base + found.start() + place
                 before = bisect_right(self._spans, offset, key=lambda span: span[0])
                 if offset >= self._spans[before - 1][1]:
                     return True

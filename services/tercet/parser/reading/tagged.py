@@ -41,15 +41,20 @@ class TaggedReader:
         self._frame = body.open[len(body.open.rstrip()) :]
         self._closers, self._scanner = _closers(body.close)
         self._followers = (*enders, self._opener, *(self._closers if body.item_key else ()))
+        self._keys_within_values: set[str] = set()
 
     def read(self) -> Wait[None]:
         schema = self._calls.schema
-        prefix = "{"
+        prefix, given = "{", set()
         while tag := (yield from self._next_tag(self._enders)):
             self._calls.write(f"{prefix}{quote(tag['key'])}: ")
             yield from self._value(tag, schema.child(tag["key"]), 1)
             prefix = ", "
-        if prefix == "{":
+            given.add(tag["key"])
+        # A value may quote a tag, but not one for an argument that the call then goes without.
+        if any(map(schema.declares, self._keys_within_values - given)):
+            raise MalformedError("a value is not closed before the next argument")
+        if not given:
             self._calls.write(prefix)
 
     def _next_tag(self, enders: tuple[Pattern, ...]) -> Wait[re.Match[str] | None]:
@@ -72,10 +77,13 @@ class TaggedReader:
             return
         value = _Value(self._calls, types)
         yield from self._copy_value(tag["key"], value.write)
-        if self._body.item_key and value.is_empty and "string" not in types:
-            self._calls.write("[]" if "array" in types else "{}" if "object" in types else '""')
+        is_empty = not value.text if "string" in types else value.is_blank
+        if value.text in schema.listed_strings:
+            value.close(_ONLY_TEXT)
+        elif self._body.item_key and is_empty and schema.empty_container:
+            self._calls.write(schema.empty_container)
         else:
-            value.close(_ONLY_TEXT if value.text in schema.listed_strings else types)
+            value.close(types)
 
     def _skip_frame(self) -> Wait[None]:
         """Consume the whitespace before a value. If its lines end in CRLF, so do the closer's."""
@@ -119,28 +127,43 @@ class TaggedReader:
         is_list = "array" in schema.types and (
             tag["key"] == self._body.item_key or "object" not in schema.types
         )
-        prefix = "[" if is_list else "{"
+        prefix, index = "[" if is_list else "{", 0
         while tag:
             self._calls.write(prefix if is_list else f"{prefix}{quote(tag['key'])}: ")
-            yield from self._value(
-                tag, schema.item if is_list else schema.child(tag["key"]), depth + 1
-            )
-            tag, prefix = (yield from self._next_tag(self._closers)), ", "
+            member = schema.item(index) if is_list else schema.child(tag["key"])
+            yield from self._value(tag, member, depth + 1)
+            tag, prefix, index = (yield from self._next_tag(self._closers)), ", ", index + 1
         if not (yield from self._close(key)):
             raise MalformedError("a nested value is not closed")
         self._calls.write("]" if is_list else "}")
         return True
 
     def _copy_value(self, key: str, sink: Sink) -> Wait[None]:
+        first = self._source.offset
         while (yield from self._source.copy_until(self._scanner, sink)):
             start = self._source.offset
             if (yield from self._close(key)):
+                self._check_open_tag(first, start)
                 return
             # What was consumed is text, but for the whitespace that may frame the real closer.
             count = max(self._source.offset - start - len(self._body.close), 1)
             self._source.seek(start)
             sink(self._source.take(count))
         raise MalformedError("a value is not closed")
+
+    def _check_open_tag(self, start: int, end: int) -> None:
+        """If a value ends inside a tag that it opened, its own closer may be missing."""
+        text = self._source.slice(start, end)
+        tag = max(self._opener.whole.finditer(text), key=re.Match.start, default=None)
+        if not tag or self._closers[-1].whole.search(text, tag.end()):
+            return
+        before = text[: tag.start()]
+        in_a_sentence = self._body.close.endswith("\n") and before.rpartition("\n")[2].strip()
+        if in_a_sentence or self._source.is_quotation(self._opener, tag, start):
+            return
+        if any(ender.whole.search(before) for ender in self._enders):
+            raise MalformedError("a value is not closed before the next call")
+        self._keys_within_values.add(tag["key"])
 
     def _close(self, key: str) -> Wait[bool]:
         """Consume a closer. Values are not escaped, so it counts only before more markup."""
@@ -165,7 +188,7 @@ class _Value:
             calls.write('"')
 
     @property
-    def is_empty(self) -> bool:
+    def is_blank(self) -> bool:
         return not self._first
 
     @property

@@ -2,13 +2,12 @@
 
 from collections import defaultdict
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
-from referencing import Registry, Resource
-from referencing.exceptions import Unresolvable
-from referencing.jsonschema import DRAFT202012
+from referencing import Registry
 
+from tercet.constraints.schema.references import BAD_REFERENCE, draft_of
 from tercet.parser.description import JSON_TYPES
 from tercet.parser.events import Schema
 from tercet.parser.reading.bare_values import JSON_TYPE_OF
@@ -22,8 +21,7 @@ _DEEPEST_CHAIN = 48
 # Loose names that tool definitions use in practice.
 _TYPE_SYNONYMS = {kind.__name__: name for kind, name in JSON_TYPE_OF.items()} | {"tuple": "array"}
 _IMPLIED_TYPES = {"properties": "object", "items": "array", "prefixItems": "array"}
-# The library assumes a well-formed schema, so a malformed one fails in any of these.
-_BAD_REFERENCE = (Unresolvable, AttributeError, TypeError, ValueError)
+_FORBIDS_EMPTY = {"minItems": "array", "minProperties": "object", "required": "object"}
 
 
 class _Document:
@@ -31,37 +29,38 @@ class _Document:
 
     def __init__(self, root: Schema) -> None:
         self._root = root
-        self._types: dict[int, Types] = {}
+        self._types: dict[tuple[int, bool], Types] = {}
 
     def parts(self, schema: Schema) -> list[Any]:
         """The subschemas that all apply to the same value."""
         parts = list(_as_list(schema.get("allOf")))
         if isinstance(reference := schema.get("$ref"), str):
-            with suppress(*_BAD_REFERENCE):
+            with suppress(*BAD_REFERENCE):
                 parts.append(self._registry.resolver().lookup(reference).contents)
         return parts
 
-    def types(self, schema: Any, depth: int = 0) -> Types:
-        """At least the types of the values that a subschema allows."""
+    def types(self, schema: Any, depth: int = 0, *, empty: bool = False) -> Types:
+        """At least the types that a subschema allows. `empty` drops those that need members."""
         if schema in _NOTHING:
             return Types()
         if not isinstance(schema, dict) or depth > _DEEPEST_CHAIN:
             return _ANY_TYPE
-        if id(schema) not in self._types:
-            self._types[id(schema)] = Types()  # A reference back to it adds nothing.
-            types = _own_types(schema)
-            for part in self.parts(schema):
-                types &= self.types(part, depth + 1)
+        if (known := (id(schema), empty)) not in self._types:
+            self._types[known] = Types()  # A reference back to it adds nothing.
+            types_of = partial(self.types, depth=depth + 1, empty=empty)
+            types = _own_types(schema).intersection(*map(types_of, self.parts(schema)))
+            if empty:
+                types -= {kind for key, kind in _FORBIDS_EMPTY.items() if schema.get(key)}
             for options in filter(None, (_as_list(schema.get(key)) for key in _UNIONS)):
-                types &= Types().union(*(self.types(each, depth + 1) for each in options))
-            self._types[id(schema)] = types | {"null"} if schema.get("nullable") is True else types
-        return self._types[id(schema)]
+                types &= Types().union(*map(types_of, options))
+            self._types[known] = types | {"null"} if schema.get("nullable") is True else types
+        return self._types[known]
 
     @cached_property
     def _registry(self) -> Registry[Any]:
-        resource = Resource.from_contents(self._root, DRAFT202012)
+        resource = draft_of(self._root).create_resource(self._root)
         registry: Registry[Any] = Registry().with_resource("", resource)
-        with suppress(*_BAD_REFERENCE):
+        with suppress(*BAD_REFERENCE):
             return registry.crawl()  # Otherwise each anchor would be sought afresh.
         return registry
 
@@ -74,7 +73,8 @@ class ValueSchema:
 
     def __init__(self, document: _Document, schemas: list[Any]) -> None:
         self._document = document
-        self._children: dict[str, ValueSchema] = {}
+        self._schemas = schemas
+        self._children: dict[str | int, ValueSchema] = {}
         self._branches: list[Schema] = []
         waiting, seen = list(schemas), set()
         while waiting:
@@ -98,6 +98,10 @@ class ValueSchema:
         """The schema of a tool's whole arguments object."""
         return cls(_Document(schema), [schema])
 
+    def declares(self, key: str) -> bool:
+        """Whether the schema names a member with this key."""
+        return key in self._declared
+
     def child(self, key: str) -> "ValueSchema":
         """The schema of the member with this key."""
         if key not in self._declared:
@@ -106,10 +110,38 @@ class ValueSchema:
             self._children[key] = ValueSchema(self._document, self._declared[key])
         return self._children[key]
 
+    def item(self, index: int) -> "ValueSchema":
+        """The schema of the item at this place in a list."""
+        index = min(index, self._named_items)
+        if index not in self._children:
+            schemas = [first[index] if index < len(first) else rest for first, rest in self._lists]
+            self._children[index] = ValueSchema(self._document, schemas)
+        return self._children[index]
+
     @cached_property
-    def item(self) -> "ValueSchema":
-        """The schema of a list's items."""
-        return ValueSchema(self._document, self._gather("items") + self._gather("prefixItems"))
+    def empty_container(self) -> str | None:
+        """The JSON for a list or object with no members, if the schema speaks of one."""
+        if self.types == _ANY_TYPE:
+            return None
+        allowed = Types().union(*(self._document.types(s, empty=True) for s in self._schemas))
+        # With no string to fall back on, it is what the model meant even if it is too short.
+        types = self.types & allowed or self.types
+        return "[]" if "array" in types else "{}" if "object" in types else None
+
+    @cached_property
+    def _named_items(self) -> int:
+        return max((len(first) for first, _ in self._lists), default=0)
+
+    @cached_property
+    def _lists(self) -> list[tuple[list[Any], Any]]:
+        """For each branch that describes a list, the schemas of its first items and of the rest."""
+        return [
+            (each["items"], each.get("additionalItems"))
+            if isinstance(each.get("items"), list)
+            else (_as_list(each.get("prefixItems")), each.get("items"))
+            for each in self._branches
+            if "items" in each or "prefixItems" in each
+        ]
 
     @cached_property
     def _declared(self) -> dict[str, list[Any]]:
