@@ -294,3 +294,37 @@ def test_a_later_rule_moves_to_the_start_only_if_it_would_be_lost(shows_rule, ex
     renderer = ChatRenderer(ChatTemplate(each_message(body) + "."), MARKERS)
     rendered = renderer.render(Conversation([a, ASK, Message("assistant", "Yes"), b, ASK, c]))
     assert rendered == (expected, "].")
+
+
+def turns_showing(calls):
+    """A template that shows each message, with those of its calls that the Jinja `calls` gives."""
+    shown = f"{{% for call in {calls} %}}{{{{ call.function.arguments }}}}{{% endfor %}}"
+    return "{{ tools and tools[0].function.name or '' }}" + each_message(
+        f"[{{{{ m.content or '' }}}}{shown}]"
+    )
+
+
+@pytest.mark.parametrize(
+    ("calls", "expected"),
+    [
+        ("m.tool_calls", '[Hi][So{"n":1}{"n":2}][two][one]'),
+        (
+            "m.tool_calls if tools",
+            '[Hi][So\n{"name": "f", "arguments": {"n":1}}\n{"name": "f", "arguments": {"n":2}}]'
+            "[Tool result: two\nTool result: one]",
+        ),
+        ("m.tool_calls if not m.content", '[Hi][So][{"n":1}{"n":2}][two][one]'),
+        ("(m.tool_calls or [])[:1]", '[Hi][So{"n":2}][two][{"n":1}][one]'),
+    ],
+    ids=["always", "only with tools", "only without content", "only the first"],
+)
+def test_no_earlier_call_is_lost_however_the_template_shows_calls(calls, expected):
+    reply = Message("assistant", "So", "", [ToolCall(n, "f", f'{{"n":{n}}}') for n in "12"])
+    results = [Message("tool", "two", tool_call_id="2"), Message("tool", "one", tool_call_id="1")]
+    assert render(turns_showing(calls), [ASK, reply, *results], spell_out_tools=True) == expected
+
+
+def test_only_short_ids_are_replaced_for_a_template_that_needs_long_ones():
+    source = each_call("{{ call.id if call.id | length >= 9 else raise_exception('9') }} ")
+    reply = Message("assistant", tool_calls=[*CALLS, ToolCall("call_0", "f", "{}")])
+    assert re.fullmatch(r"call_with_a_long_id \w{9} ", render(source, [ASK, reply]))

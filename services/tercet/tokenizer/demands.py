@@ -11,7 +11,8 @@ ArgumentsForm = Literal["object", "text", "either"]
 
 _QUESTION = "sample_question"
 _NAME, _ID, _LONG_ID = "sample_function", "a1b2c3d4e", "call_0123456789abcdefghijklmn"
-_ARGUMENTS = {"sample_key": "sample_value"}
+_VALUE = "sample_value"
+_ARGUMENTS = {"sample_key": _VALUE}
 _BROKEN_ARGUMENTS = '{"sample_key": "sample'
 _FUNCTION = {
     "name": _NAME,
@@ -39,11 +40,15 @@ class Demands:
         shows_broken_arguments: Arguments may be text that is not JSON.
         null_content: Calls are shown only when the message's content is null and not "".
         short_ids: A call's id must be nine letters or digits, as Mistral's are.
+        long_ids: A call's id must have nine characters or more.
         result_names: A tool's result must name its tool.
         descriptions: Every tool must have a description.
         reasoning_or_content: A message with calls may have one of these but not both.
         shows_tools: Offered tools reach the prompt.
         shows_calls: Earlier calls reach the prompt.
+        calls_need_tools: They do so only while tools are offered.
+        calls_stand_alone: They do so only from a message that has no content.
+        one_call: The template refuses or drops a message's second call.
     """
 
     tool_list: bool = False
@@ -55,11 +60,15 @@ class Demands:
     shows_broken_arguments: bool = False
     null_content: bool = False
     short_ids: bool = False
+    long_ids: bool = False
     result_names: bool = False
     descriptions: bool = False
     reasoning_or_content: bool = False
     shows_tools: bool = True
     shows_calls: bool = True
+    calls_need_tools: bool = False
+    calls_stand_alone: bool = False
+    one_call: bool = False
 
 
 def text_parts(text: str) -> list[dict[str, str]]:
@@ -72,6 +81,7 @@ def find_demands(template: ChatTemplate) -> Demands:
     sampler = _Sampler(template)
     call = sampler.call
     shown = bool(call())
+    mentions = call().count(_VALUE)
     developer = sampler.chat([("developer", "sample_rule"), ("user", _QUESTION)])
     developer_role = "developer" in template.words and "sample_rule" in developer
     rule = ("developer" if developer_role else "system", "second_rule")
@@ -86,11 +96,15 @@ def find_demands(template: ChatTemplate) -> Demands:
         shows_broken_arguments=_BROKEN_ARGUMENTS in call(arguments=_BROKEN_ARGUMENTS),
         null_content=sampler.defaults["content"] is None,
         short_ids=shown and not call(call_id=_LONG_ID),
+        long_ids=shown and not call(call_id="a"),
         result_names=shown and not call(named_result=False),
         descriptions=shown and not call(described=False),
         reasoning_or_content=bool(call(content="a")) and not call(content="a", reasoning="b"),
         shows_tools=_NAME in sampler.chat([("user", _QUESTION)], _FUNCTION),
-        shows_calls="sample_value" in call(),
+        shows_calls=mentions > 0,
+        calls_need_tools=mentions > 0 and _VALUE not in call(offered=False),
+        calls_stand_alone=mentions > 0 and _VALUE not in call(content="a"),
+        one_call=mentions > 0 and call(count=2).count(_VALUE) <= mentions,
     )
 
 
@@ -137,20 +151,26 @@ class _Sampler:
         return self._render([self._message(*turn) for turn in turns], function)
 
     def call(
-        self, *, call_id: str = _ID, named_result: bool = True, described: bool = True, **form: Any
+        self,
+        *,
+        call_id: str = _ID,
+        count: int = 1,
+        named_result: bool = True,
+        offered: bool = True,
+        described: bool = True,
+        **form: Any,
     ) -> str:
         form = self.defaults | form
         function = {"name": _NAME, "arguments": form["arguments"]}
         reply = self._message("assistant", form["content"])
-        reply["tool_calls"] = [{"id": call_id, "type": "function", "function": function}]
+        reply["tool_calls"] = [{"id": call_id, "type": "function", "function": function}] * count
         if "reasoning" in form:
             reply["reasoning"] = form["reasoning"]
         result = self._message("tool", "sample_result") | {"tool_call_id": call_id}
         result |= {"name": _NAME} if named_result else {}
-        offered = {
-            key: value for key, value in _FUNCTION.items() if described or key != "description"
-        }
-        return self._render([self._message("user", _QUESTION), reply, result], offered)
+        tool = {key: value for key, value in _FUNCTION.items() if described or key != "description"}
+        messages = [self._message("user", _QUESTION), reply, *[result] * count]
+        return self._render(messages, tool if offered else None)
 
     def _message(self, role: str, text: str | None) -> dict[str, Any]:
         in_parts = self.needs_parts and text is not None
@@ -167,4 +187,4 @@ class _Sampler:
 def _shows_call(prompt: str) -> bool:
     """Whether the arguments are there, neither as Python's repr nor escaped a second time."""
     garbled = (repr(_ARGUMENTS), json.dumps(json.dumps(_ARGUMENTS)))
-    return "sample_value" in prompt and not any(each in prompt for each in garbled)
+    return _VALUE in prompt and not any(each in prompt for each in garbled)

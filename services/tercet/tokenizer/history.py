@@ -124,11 +124,12 @@ class HistoryAdapter:
     def _call(self, call: ToolCall, field: str) -> Data:
         arguments = self._arguments(call.arguments_json or "{}", f"{field}.arguments_json")
         function = {"name": self._guard.name(call.name), "arguments": arguments}
-        identity = {"id": self._call_id(call.id)} if call.id or self._demands.short_ids else {}
+        identity = {"id": call_id} if (call_id := self._call_id(call.id)) else {}
         return {**identity, "type": "function", "function": function}
 
     def _call_id(self, given: str) -> str:
-        if self._demands.short_ids and not (len(given) == 9 and given.isalnum()):
+        too_short = self._demands.long_ids and len(given) < 9
+        if too_short or (self._demands.short_ids and not (len(given) == 9 and given.isalnum())):
             return hashlib.sha256(given.encode()).hexdigest()[:9]
         return self._guard.text(given)
 
