@@ -56,6 +56,8 @@ class Rope(BaseModel, allow_inf_nan=False):
 
     def rotary(self, head_size: int, wanted_tokens: int | None) -> Rotary:
         size = int(round(head_size * self.partial_rotary_factor, 6))
+        if not 0 < size <= head_size - head_size % 2:
+            raise ValueError(f"rope needs pairs, and gets {size} of {head_size} head dimensions")
         frequencies = self.rope_theta ** -(np.arange(0, size, 2) / size)
         amplitude = 1.0
         match self.rope_type:
