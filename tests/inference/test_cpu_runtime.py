@@ -49,13 +49,14 @@ def random_texts(rng, shared_tokens, count=6):
 def test_batches_chunks_and_shared_prefixes_give_the_same_logits(
     tmp_path, monkeypatch, name, shared_tokens, lane_cost
 ):
+    reference = cpu_runtime(model := write_model(tmp_path, name))
     # So that a model this small uses lanes, slices and the resident copy.
     monkeypatch.setattr(lanes, "_LANE_COST", lane_cost)
     monkeypatch.setattr(feeds, "_SLICE_BYTES", 8192)
     monkeypatch.setattr(resident, "_LEAST_LAYER_BYTES", 0)
-    runtime, rng = cpu_runtime(write_model(tmp_path, name)), random.Random(shared_tokens)
+    runtime, rng = cpu_runtime(model, threads=1), random.Random(shared_tokens)
     texts = random_texts(rng, shared_tokens)
-    alone = [all_logits(runtime, text) for text in texts]
+    alone = [all_logits(reference, text) for text in texts]
     together = run_in_random_steps(runtime, rng, texts, shared_tokens)
     for expected, actual in zip(alone, together, strict=True):
         np.testing.assert_allclose(actual, expected, atol=2e-4)

@@ -87,17 +87,18 @@ async def test_a_reader_that_stops_holds_no_blocks_and_loses_nothing(monkeypatch
     assert first.ids + rest == one_token_at_a_time(request)[0]
 
 
-@pytest.mark.parametrize(("pattern", "messages"), [("[a-z]{40}", 40), ("([a-z]: ){40}", 12)])
+@pytest.mark.parametrize(("pattern", "fewer"), [("[0-9]{80}", False), ("([0-9]; ){80}", True)])
 async def test_only_output_with_forced_tokens_travels_in_fewer_messages(
-    monkeypatch, compiler, pattern, messages
+    monkeypatch, compiler, vocabulary, pattern, fewer
 ):
     monkeypatch.setattr(worker, "_MOST_GATHER_SECONDS", 0)
-    request = Request([1], 200, GREEDY, matcher=compiler.compile(Regex(pattern)))
+    runtime = ToyRuntime()
+    request = Request([1], 400, GREEDY, vocabulary.eos_ids, compiler.compile(Regex(pattern)))
     expected, *_ = one_token_at_a_time(request)
-    async with running(ToyRuntime()) as engine:
+    async with running(runtime) as engine:
         outputs = [output async for output in engine.generate(request)]
     assert [token for output in outputs for token in output.ids] == expected
-    assert len(outputs) == pytest.approx(messages, abs=2)
+    assert (len(outputs) < len(runtime.steps) / 2) == fewer
 
 
 async def test_logits_that_are_not_finite_end_only_their_own_request(monkeypatch):

@@ -16,7 +16,7 @@ from tercet.inference.architectures.description import Architecture
 from tercet.inference.cpu.lanes import Lane, Pass, chunks_of
 from tercet.inference.cpu.masks import view_of
 from tercet.inference.engine.runtime import Chunk
-from tercet.inference.graph.gathered import BLOCK_TOKENS, plane_count, planes_of, windows
+from tercet.inference.graph.gathered import BLOCK_TOKENS, Indices, plane_count, planes_of, windows
 
 Feeds = dict[str, NDArray[Any]]
 
@@ -43,25 +43,26 @@ class LaneFeeder:
         feeds = self._token_feeds(chunks_of(lanes))
         feeds |= self._query_feeds(tuple(tuple(g.token_count for g in lane) for lane in lanes))
         for index, lane in enumerate(lanes):
-            heads = self._attending_heads(lane)
-            name = f"queries_{index}"
-            arrays = {name: feeds[name].reshape(len(lane), heads, -1)}
-            for window in self._windows:
-                blocks, mask = view_of(lane, window, () if window else resident)
-                masks = [mask] * (self._model.query_heads // heads)
-                keys, values = planes_of(blocks, self._model)
-                arrays[f"keys_{index}_{window}"] = keys
-                arrays[f"values_{index}_{window}"] = values
-                arrays[f"mask_{index}_{window}"] = np.concatenate(masks, axis=2)
-            feeds |= self._arrange(lane, arrays)
+            feeds |= self._lane_feeds(index, lane, feeds[f"queries_{index}"], resident)
+        return feeds
+
+    def _lane_feeds(
+        self, index: int, lane: Lane, queries: Indices, resident: Sequence[int | None]
+    ) -> Feeds:
+        heads = self._attending_heads(lane)
+        feeds: Feeds = {f"queries_{index}": queries.reshape(len(lane), heads, -1)}
+        for window in self._windows:
+            blocks, mask = view_of(lane, window, () if window else resident)
+            keys, values = planes_of(blocks, self._model)
+            masks = [mask] * (self._model.query_heads // heads)
+            feeds[f"keys_{index}_{window}"] = keys
+            feeds[f"values_{index}_{window}"] = values
+            feeds[f"mask_{index}_{window}"] = np.concatenate(masks, axis=2)
         return feeds
 
     def _attending_heads(self, lane: Lane) -> int:
         """The query heads that share a KV head are folded into its rows, for one pass over it."""
         return self._model.kv_heads
-
-    def _arrange(self, lane: Lane, arrays: Feeds) -> Feeds:
-        return arrays
 
     def _token_feeds(self, chunks: Sequence[Chunk]) -> Feeds:
         firsts = accumulate((len(chunk.tokens) for chunk in chunks), initial=0)
@@ -104,8 +105,8 @@ class BranchingFeeder(LaneFeeder):
 
     def __init__(self, architecture: Architecture, threads: int) -> None:
         super().__init__(architecture)
-        block_bytes = BLOCK_TOKENS * architecture.kv_heads * architecture.head_size * 4
-        self._slice_blocks = threads * _SLICE_BYTES // block_bytes
+        self._threads = threads
+        self._slice_planes = threads * _SLICE_BYTES // (BLOCK_TOKENS * architecture.head_size * 4)
 
     def feeds(self, lanes: Pass, resident: Sequence[int | None] = ()) -> Feeds:
         feeds = super().feeds(lanes, resident)
@@ -124,8 +125,21 @@ class BranchingFeeder(LaneFeeder):
         )
         return self._model.kv_heads if folded else self._model.query_heads
 
-    def _arrange(self, lane: Lane, arrays: Feeds) -> Feeds:
-        """In slices of equally many groups."""
-        most = max(1, self._slice_blocks // max(len(group.blocks) for group in lane))
-        size = max(each for each in range(1, min(most, len(lane)) + 1) if len(lane) % each == 0)
-        return {name: array.reshape(-1, size, *array.shape[1:]) for name, array in arrays.items()}
+    def _lane_feeds(
+        self, index: int, lane: Lane, queries: Indices, resident: Sequence[int | None]
+    ) -> Feeds:
+        """In equal slices: of several groups, or of some of one group's heads."""
+        feeds, heads = super()._lane_feeds(index, lane, queries, resident), self._model.kv_heads
+        width = max(feeds[f"keys_{index}_{window}"].shape[-1] for window in self._windows)
+        room = heads if resident else self._slice_planes // width
+        groups = _largest_divisor(len(lane), most=room // heads)
+        parts = heads // _largest_divisor(heads, most=max(room, self._threads))
+        for name, array in feeds.items():
+            # Every head has the same mask.
+            whole = array.repeat(parts, axis=0) if parts > 1 and name.startswith("mask") else array
+            feeds[name] = whole.reshape(len(lane) // groups * parts, groups, -1, *array.shape[2:])
+        return feeds
+
+
+def _largest_divisor(number: int, most: int) -> int:
+    return max((each for each in range(1, min(most, number) + 1) if number % each == 0), default=1)
