@@ -328,3 +328,18 @@ def test_only_short_ids_are_replaced_for_a_template_that_needs_long_ones():
     source = each_call("{{ call.id if call.id | length >= 9 else raise_exception('9') }} ")
     reply = Message("assistant", tool_calls=[*CALLS, ToolCall("call_0", "f", "{}")])
     assert re.fullmatch(r"call_with_a_long_id \w{9} ", render(source, [ASK, reply]))
+
+
+@pytest.mark.parametrize(
+    ("roles", "expected"),
+    [
+        (["user", "system", "user"], "[1][0\n\n2]."),
+        (["system", "user", "user"], "[0][1][2]."),
+        (["system", "system"], "[0\n\n1]."),
+    ],
+)
+def test_turns_that_a_moved_rule_parted_are_joined_and_the_tail_follows_them(roles, expected):
+    body = "{% if m.role != 'system' or loop.first %}[{{ m.content }}]{% endif %}"
+    renderer = ChatRenderer(ChatTemplate(each_message(body) + "."), MARKERS)
+    messages = [Message(role, str(at)) for at, role in enumerate(roles)]
+    assert renderer.render(Conversation(messages)) == (expected, "].")

@@ -5,7 +5,7 @@ import json
 import re
 from collections.abc import Sequence
 from functools import lru_cache
-from itertools import takewhile
+from itertools import groupby, takewhile
 from typing import Any
 
 from tercet.errors import InvalidInputError
@@ -16,6 +16,7 @@ from tercet.tokenizer.demands import Demands, text_parts
 from tercet.tokenizer.guard import MarkerGuard
 
 Data = dict[str, Any]
+Placed = tuple[int, Message]
 
 # An agent sends the same tools and calls again with every turn. Templates cannot change them.
 _REMEMBERED_OBJECTS = 1024
@@ -35,21 +36,19 @@ class HistoryAdapter:
         self._splits_reasoning = "</think>" in template.first_arguments("split")
         self._remembered = lru_cache(_REMEMBERED_OBJECTS)(self._parse)
 
-    def arrange(self, messages: Sequence[Message]) -> list[tuple[int, Message]]:
+    def arrange(self, messages: Sequence[Message]) -> list[Placed]:
         """Each message with its place in the request, moved and joined so that no rule is lost."""
         numbered = list(enumerate(messages))
         if self._demands.rules_first:
-            numbered.sort(key=lambda pair: pair[1].role not in SYSTEM_ROLES)
+            numbered = _with_rules_first(numbered)
         if self._demands.one_system_message and (
             rules := list(takewhile(lambda pair: pair[1].role in SYSTEM_ROLES, numbered))
         ):
-            place, first = rules[0]
-            joined = "\n\n".join(rule.content for _, rule in rules)
-            numbered[: len(rules)] = [(place, first._replace(content=joined))]
+            numbered[: len(rules)] = [_joined(rules)]
         return numbered
 
     def messages(self, messages: Sequence[Message]) -> list[Data]:
-        """One dict for each message, but for system messages that the template needs as one."""
+        """One dict for each message, but for those that the template needs as one."""
         adapted = []
         called: dict[str, str] = {}  # The tool's name for each call's id.
         guard, demands = self._guard, self._demands
@@ -158,3 +157,20 @@ class HistoryAdapter:
         # A template may parse the text, so guarding it alone would miss a marker spelled `\u003c`.
         spelled = text if guarded == value else json.dumps(guarded, ensure_ascii=False)
         return guarded, self._guard.text(spelled)
+
+
+def _with_rules_first(numbered: list[Placed]) -> list[Placed]:
+    """A user's turns that only rules kept apart become one, since speakers must often alternate."""
+    arranged = [pair for pair in numbered if pair[1].role in SYSTEM_ROLES]
+    turns = (pair for pair in numbered if pair[1].role not in SYSTEM_ROLES)
+    for (role, _), group in groupby(turns, lambda pair: (pair[1].role, pair[1].name)):
+        run = list(group)
+        was_parted = run[-1][0] - run[0][0] >= len(run)
+        arranged += [_joined(run)] if role == "user" and was_parted else run
+    return arranged
+
+
+def _joined(run: list[Placed]) -> Placed:
+    """One message with all the texts. It has the place of the last, where its text ends."""
+    text = "\n\n".join(message.content for _, message in run)
+    return run[-1][0], run[0][1]._replace(content=text)
