@@ -296,6 +296,16 @@ def test_a_later_rule_moves_to_the_start_only_if_it_would_be_lost(shows_rule, ex
     assert rendered == (expected, "].")
 
 
+@pytest.mark.parametrize(
+    ("last", "expected"),
+    [(ASK, "[system A][user Hi][user Hi]"), (Message("tool", "7"), "[user A\n\nHi][tool 7]")],
+)
+def test_a_rule_joins_the_first_turn_where_it_is_shown_only_before_a_users(last, expected):
+    shown = "m.role != 'system' or messages[-1].role == 'user'"
+    source = each_message(f"{{% if {shown} %}}[{{{{ m.role }}}} {{{{ m.content }}}}]{{% endif %}}")
+    assert render(source, [Message("system", "A"), ASK, last]) == expected
+
+
 def turns_showing(calls):
     """A template that shows each message, with those of its calls that the Jinja `calls` gives."""
     shown = f"{{% for call in {calls} %}}{{{{ call.function.arguments }}}}{{% endfor %}}"

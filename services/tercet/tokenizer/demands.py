@@ -35,6 +35,7 @@ class Demands:
         developer_role: The template knows this role; elsewhere it becomes system.
         one_system_message: The template refuses or drops a second one at the start.
         rules_first: The template refuses or drops a system message that follows another role's.
+        rules_need_user_last: The template shows a system message only if the user speaks last.
         arguments: The form that a call's arguments must take. With "either" they travel as text,
             which keeps the spacing that the model wrote.
         shows_broken_arguments: Arguments may be text that is not JSON.
@@ -56,6 +57,7 @@ class Demands:
     developer_role: bool = False
     one_system_message: bool = False
     rules_first: bool = False
+    rules_need_user_last: bool = False
     arguments: ArgumentsForm = "object"
     shows_broken_arguments: bool = False
     null_content: bool = False
@@ -92,6 +94,7 @@ def find_demands(template: ChatTemplate) -> Demands:
         developer_role=developer_role,
         one_system_message=_loses_a_rule(sampler, [rule]),
         rules_first=_loses_a_rule(sampler, [*exchange, rule]),
+        rules_need_user_last=_loses_the_rule_once_answered(sampler),
         arguments=_arguments_form(sampler),
         shows_broken_arguments=_BROKEN_ARGUMENTS in call(arguments=_BROKEN_ARGUMENTS),
         null_content=sampler.defaults["content"] is None,
@@ -114,6 +117,12 @@ def _loses_a_rule(sampler: "_Sampler", between: list[tuple[str, str]]) -> bool:
     alone = sampler.chat([first, question])
     both = sampler.chat([first, *between, question])
     return "first_rule" in alone and not ("first_rule" in both and "second_rule" in both)
+
+
+def _loses_the_rule_once_answered(sampler: "_Sampler") -> bool:
+    asked = [("system", "sample_rule"), ("user", _QUESTION)]
+    answered = sampler.chat([*asked, ("assistant", "sample_answer")])
+    return "sample_rule" in sampler.chat(asked) and bool(answered) and "sample_rule" not in answered
 
 
 def _arguments_form(sampler: "_Sampler") -> ArgumentsForm:

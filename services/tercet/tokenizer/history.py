@@ -45,6 +45,8 @@ class HistoryAdapter:
             rules := list(takewhile(lambda pair: pair[1].role in SYSTEM_ROLES, numbered))
         ):
             numbered[: len(rules)] = [_joined(rules)]
+        if self._demands.rules_need_user_last and numbered[-1][1].role != "user":
+            return _with_rules_in_first_turn(numbered)
         return numbered
 
     def messages(self, messages: Sequence[Message]) -> list[Data]:
@@ -168,6 +170,15 @@ def _with_rules_first(numbered: list[Placed]) -> list[Placed]:
         was_parted = run[-1][0] - run[0][0] >= len(run)
         arranged += [_joined(run)] if role == "user" and was_parted else run
     return arranged
+
+
+def _with_rules_in_first_turn(numbered: list[Placed]) -> list[Placed]:
+    rules = list(takewhile(lambda pair: pair[1].role in SYSTEM_ROLES, numbered))
+    turns = numbered[len(rules) :]
+    if not (rules and turns and turns[0][1].role == "user"):
+        return numbered
+    place, joined = _joined([*rules, turns[0]])
+    return [(place, turns[0][1]._replace(content=joined.content)), *turns[1:]]
 
 
 def _joined(run: list[Placed]) -> Placed:
