@@ -7,6 +7,7 @@ from decimal import Decimal
 import pytest
 
 from tercet.constraints.kinds import JSON_OBJECT, JsonSchema
+from tercet.constraints.schema.patterns import matches, whole_match
 from tercet.errors import InvalidInputError
 from tests.grammar import fuzz
 from tests.grammar.helpers import is_valid, tiny_writer
@@ -157,6 +158,13 @@ CASES = {
 @pytest.mark.parametrize(("schema", "allowed", "refused"), CASES.values(), ids=list(CASES))
 def test_keyword_allows_just_the_valid_texts(schema, allowed, refused):
     assert [text for text in allowed + refused if accepts(schema, text)] == allowed
+
+
+@pytest.mark.parametrize("line_end", ["\n", "\r", "\u2028", "\u2029"])
+def test_a_dot_matches_a_line_end_only_under_the_flag_s(line_end):
+    patterns = ("^a.b$", "(?s)^a.b$", "^a(?s:.)b$", "^(?s:a).b$")
+    found = [matches(whole_match(pattern), f"a{line_end}b") for pattern in patterns]
+    assert found == [False, True, True, False]
 
 
 def test_any_json_object_is_an_object():

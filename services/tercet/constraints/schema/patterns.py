@@ -1,6 +1,7 @@
 """A schema's `pattern`, as regular expressions that match a whole string."""
 
 import re
+from collections.abc import Iterator
 from functools import lru_cache
 from itertools import takewhile
 
@@ -11,6 +12,7 @@ from tercet.constraints.rules import lark_regex
 from tercet.errors import InvalidInputError
 
 _ANYTHING = "(?s:.*)"
+_NO_LINE_END = r"[^\n\r\u2028\u2029]"
 _NEEDS_AN_ESCAPE = rf'{_ANYTHING}["\\\x00-\x1F]{_ANYTHING}'
 _CLASS_PART = r"\\.|[^\]\\]"
 _OPENER = r"\((?:\?[is]*:|\?[=!]|\?P?<\w+>)?"
@@ -93,7 +95,19 @@ def _compiled(regex: str) -> LLMatcher:
 def _atoms(pattern: str) -> list[str]:
     spelled = lark_regex(_SPELLING.sub(_respell, pattern))
     # With the flags on a group, the anchors are at its ends, where `_pad` finds them.
-    return _ATOM.findall(_LEADING_FLAGS.sub(r"(?\1:\2)", spelled))
+    atoms = _ATOM.findall(_LEADING_FLAGS.sub(r"(?\1:\2)", spelled))
+    return list(_with_javascript_dots(atoms))
+
+
+def _with_javascript_dots(atoms: list[str]) -> Iterator[str]:
+    """Without the flag `s`, a dot stops at four line ends, and the engine's at only one."""
+    dot_all = [False]
+    for atom in atoms:
+        if atom[0] == "(":
+            dot_all.append(dot_all[-1] or atom in ("(?s:", "(?is:", "(?si:"))
+        elif atom == ")" and len(dot_all) > 1:
+            dot_all.pop()
+        yield _NO_LINE_END if atom == "." and not dot_all[-1] else atom
 
 
 def _respell(found: re.Match[str]) -> str:
