@@ -3,7 +3,7 @@
     python -m benchmarks.engine [MODEL] [--gguf FILE]
 
 With --gguf, llama-cpp-python (which you install) runs that file in turn with each measurement.
-Figures are medians over rounds.
+Figures are medians over rounds, and each ratio compares the two measurements of one round.
 """
 
 import argparse
@@ -13,6 +13,7 @@ import statistics
 import time
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
+from itertools import product
 
 import grpc
 import numpy as np
@@ -31,6 +32,9 @@ from tercet.v1.chat_pb2_grpc import ChatServiceStub
 from tests.processes import DEFAULT_MODEL, start_stack
 
 DECODED_TOKENS = 64
+DEPTHS = (128, 512, 4096)
+# Essays are quick, and the differences between them are smaller than the noise of one.
+ESSAYS_A_ROUND = 3
 GREEDY, NUCLEUS = {"temperature": 0}, {"temperature": 0.8, "top_p": 0.95}
 
 
@@ -80,7 +84,7 @@ def read_bytes_per_second():
 async def measure_steps(model, llama, figures):
     """`model` does not draft, so that each token is a step."""
     prose = model.vocabulary.encode(" ".join(PROSE[:6000]))
-    for depth in (128, 512, 4096):
+    for depth in DEPTHS:
         first, total = await timed([generate(model, prose[:depth], DECODED_TOKENS + 1)])
         rates = {"Tercet": (depth / first, DECODED_TOKENS / (total - first))}
         if llama:
@@ -142,9 +146,28 @@ async def measure(args, stack):
                 read_bytes_per_second() / step_bytes
             )
             await measure_steps(plain, llama, figures)
-            await measure_essays(plain, drafting, gateway, figures)
+            for _ in range(ESSAYS_A_ROUND):
+                await measure_essays(plain, drafting, gateway, figures)
     for name, values in sorted(figures.items()):
         print(f"{name}: {statistics.median(values):.1f} ({min(values):.1f} to {max(values):.1f})")
+    for ours, other in compared_figures():
+        if other in figures:
+            ratios = np.divide(figures[ours], figures[other])
+            spread = f"{ratios.min():.2f} to {ratios.max():.2f}"
+            print(f"[{ours}] over [{other}]: {np.median(ratios):.2f} ({spread})")
+
+
+def compared_figures():
+    yield "decode after 128, Tercet, tokens/s", "decode after 128, bandwidth limit"
+    for work, depth in product(("prefill of", "decode after"), DEPTHS):
+        yield f"{work} {depth}, Tercet, tokens/s", f"{work} {depth}, llama.cpp, tokens/s"
+    pairs = [
+        ("no drafts, top-p", "no drafts"),
+        ("drafts", "no drafts"),
+        ("drafts, through the stack", "drafts"),
+    ]
+    for streams, pair in product((1, 8), pairs):
+        yield [f"essays at {streams}, {way}, tokens/s" for way in pair]
 
 
 def main():
