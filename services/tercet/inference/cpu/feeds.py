@@ -24,8 +24,8 @@ Feeds = dict[str, NDArray[Any]]
 # cache, than to fold them.
 _FOLDED_TOKENS = 32
 _FOLDED_SCORES = 2**16
-# The most float32 keys that a slice gathers, for each thread.
-_SLICE_BYTES = 2 * 2**20
+# The most float32 keys that a slice gathers for each thread, so that they stay in its L2 cache.
+_SLICE_BYTES = 512 * 2**10
 
 
 class LaneFeeder:
