@@ -4,6 +4,7 @@ import json
 import os
 import pty
 import select
+import signal
 import subprocess
 
 import pytest
@@ -140,10 +141,16 @@ class Terminal:
     def __init__(self, command, environment):
         self._screen, side = pty.openpty()
         self._unread = b""
+
+        def log_in():
+            os.login_tty(side)
+            # A shell's background job ignores Ctrl-C, and so would its children.
+            signal.signal(signal.SIGINT, signal.SIG_DFL)
+
         self.process = subprocess.Popen(
             command,
             env={**os.environ, **environment, "TERM": "xterm", "PROMPT_TOOLKIT_NO_CPR": "1"},
-            preexec_fn=lambda: os.login_tty(side),  # noqa: PLW1509
+            preexec_fn=log_in,  # noqa: PLW1509
         )
         os.close(side)
 
