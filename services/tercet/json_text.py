@@ -16,6 +16,9 @@ _NOT_BRACKETS = re.compile(r"[^\[\]{}]+")
 _SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
 _DEPTH_CHANGE = {"[": 1, "{": 1, "]": -1, "}": -1}
 
+quote = json.encoder.encode_basestring
+"""Gives text as a JSON string."""
+
 
 def load_json(text: str | bytes, *, field: str) -> Any:
     """Parse `text`, which `field` names in errors. Bytes are UTF-8.

@@ -48,4 +48,4 @@ def command(
         return InferenceService(served)
 
     service = inference_pb2.DESCRIPTOR.services_by_name["InferenceService"]
-    serve("inference", service, load, settings, port)
+    serve("inference", service, load, settings, port, waits_for_turns=False)

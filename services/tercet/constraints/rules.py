@@ -7,12 +7,10 @@ from hashlib import blake2b
 from llguidance import regex_to_lark
 
 from tercet.errors import InvalidInputError
+from tercet.json_text import quote
 
 ANY_TEXT = "/(?s:.*)/"
 NO_FORCING = '%llguidance {"no_forcing": true}'
-
-quote = json.encoder.encode_basestring
-"""Gives text as a JSON string."""
 
 
 class Rules:

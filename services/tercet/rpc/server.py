@@ -144,9 +144,17 @@ async def running(
 
 
 def serve(
-    name: str, service: ServiceDescriptor, load: Loader, settings: ServerSettings, port: int
+    name: str,
+    service: ServiceDescriptor,
+    load: Loader,
+    settings: ServerSettings,
+    port: int,
+    *,
+    waits_for_turns: bool = True,
 ) -> None:
     """Be the process of one service, until SIGTERM or Ctrl-C.
+
+    An engine turns `waits_for_turns` off, since it is the one that the others wait for.
 
     Raises:
         TercetError: The port is taken, or the loader refused.
@@ -164,7 +172,7 @@ def serve(
             _on_stop_signals(signal.SIG_DFL)  # A second signal ends the drain.
             log.info("draining", grace_seconds=settings.drain_seconds)
 
-    if name != "inference":
+    if waits_for_turns:
         _wait_for_turns()
     configure_logs(name, settings)
     prometheus_client.disable_created_metrics()  # type: ignore[no-untyped-call]

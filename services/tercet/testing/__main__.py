@@ -33,7 +33,7 @@ def command(
     async def load(server: Server) -> ScriptedEngine:
         return await asyncio.to_thread(build)
 
-    serve("inference", DESCRIPTOR, load, settings, port)
+    serve("inference", DESCRIPTOR, load, settings, port, waits_for_turns=False)
 
 
 if __name__ == "__main__":

@@ -82,8 +82,8 @@ def find_demands(template: ChatTemplate) -> Demands:
     """Render a few small conversations, which takes some milliseconds."""
     sampler = _Sampler(template)
     call = sampler.call
-    shown = bool(call())
-    mentions = call().count(_VALUE)
+    plain, with_content = call(), call(content="a")
+    shown, mentions = bool(plain), plain.count(_VALUE)
     developer = sampler.chat([("developer", "sample_rule"), ("user", _QUESTION)])
     developer_role = "developer" in template.words and "sample_rule" in developer
     rule = ("developer" if developer_role else "system", "second_rule")
@@ -102,11 +102,11 @@ def find_demands(template: ChatTemplate) -> Demands:
         long_ids=shown and not call(call_id="a"),
         result_names=shown and not call(named_result=False),
         descriptions=shown and not call(described=False),
-        reasoning_or_content=bool(call(content="a")) and not call(content="a", reasoning="b"),
+        reasoning_or_content=bool(with_content) and not call(content="a", reasoning="b"),
         shows_tools=_NAME in sampler.chat([("user", _QUESTION)], _FUNCTION),
         shows_calls=mentions > 0,
         calls_need_tools=mentions > 0 and _VALUE not in call(offered=False),
-        calls_stand_alone=mentions > 0 and _VALUE not in call(content="a"),
+        calls_stand_alone=mentions > 0 and _VALUE not in with_content,
         one_call=mentions > 0 and call(count=2).count(_VALUE) <= mentions,
     )
 

@@ -41,9 +41,7 @@ class HistoryAdapter:
         numbered = list(enumerate(messages))
         if self._demands.rules_first:
             numbered = _with_rules_first(numbered)
-        if self._demands.one_system_message and (
-            rules := list(takewhile(lambda pair: pair[1].role in SYSTEM_ROLES, numbered))
-        ):
+        if self._demands.one_system_message and (rules := _opening_rules(numbered)):
             numbered[: len(rules)] = [_joined(rules)]
         if self._demands.rules_need_user_last and numbered[-1][1].role != "user":
             return _with_rules_in_first_turn(numbered)
@@ -161,6 +159,10 @@ class HistoryAdapter:
         return guarded, self._guard.text(spelled)
 
 
+def _opening_rules(numbered: list[Placed]) -> list[Placed]:
+    return list(takewhile(lambda pair: pair[1].role in SYSTEM_ROLES, numbered))
+
+
 def _with_rules_first(numbered: list[Placed]) -> list[Placed]:
     """A user's turns that only rules kept apart become one, since speakers must often alternate."""
     arranged = [pair for pair in numbered if pair[1].role in SYSTEM_ROLES]
@@ -173,7 +175,7 @@ def _with_rules_first(numbered: list[Placed]) -> list[Placed]:
 
 
 def _with_rules_in_first_turn(numbered: list[Placed]) -> list[Placed]:
-    rules = list(takewhile(lambda pair: pair[1].role in SYSTEM_ROLES, numbered))
+    rules = _opening_rules(numbered)
     turns = numbered[len(rules) :]
     if not (rules and turns and turns[0][1].role == "user"):
         return numbered

@@ -4,8 +4,9 @@ import json
 import math
 from dataclasses import dataclass
 
-from tercet.constraints.rules import ANY_TEXT, Rules, either, json_block, literal, quote, repeat
+from tercet.constraints.rules import ANY_TEXT, Rules, either, json_block, literal, repeat
 from tercet.constraints.schema.shapes import Text
+from tercet.json_text import quote
 
 LONGEST_COUNT = 1_000_000
 """Lengths and counts above this, which no reply reaches, are treated as this."""

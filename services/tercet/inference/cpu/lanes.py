@@ -58,12 +58,13 @@ def stagger(lanes: Pass, lane_count: int) -> Pass:
     for lane in lanes:
         chunk, *others = chunks_of([lane])
         added = 0 if others else min(spare, len(chunk.tokens) // _PIECE_TOKENS)
-        pieces = [[Group.of(piece)] for piece in _cut(chunk, 1 + added)] if added else [lane]
-        if sum(map(_cost, pieces)) + added * _LANE_COST < _cost(lane):
-            staggered += pieces
-            spare -= added
-        else:
-            staggered.append(lane)
+        if added:
+            pieces = [[Group.of(piece)] for piece in _cut(chunk, 1 + added)]
+            if sum(map(_cost, pieces)) + added * _LANE_COST < _cost(lane):
+                staggered += pieces
+                spare -= added
+                continue
+        staggered.append(lane)
     return staggered
 
 

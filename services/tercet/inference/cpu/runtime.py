@@ -78,7 +78,8 @@ class CpuRuntime:
         )
         self._model = model
         self._overflowed = False
-        self._feeder = BranchingFeeder(model, threads or usable_cores())
+        threads = threads or usable_cores()
+        self._feeder = BranchingFeeder(model, threads)
         self._session = cpu_session(graph, threads)
         use_huge_pages()
         self._binding = self._session.io_binding()

@@ -148,7 +148,9 @@ class _PlainAttention(GatheredAttention):
     def weigh(self, queries: Value, keys: Value, values: Value, mask: Value) -> Value:
         graph, model = self._graph, self._architecture
         scores = graph.op("MatMul", queries, graph.transpose(keys))
-        scores = self._cap(graph.scaled(scores, model.attention_scale))
+        scores = graph.softcapped(
+            graph.scaled(scores, model.attention_scale), model.attention_softcap
+        )
         hidden = graph.op("Less", mask, graph.constant(0, FLOAT32))
         scores = graph.op("Where", hidden, graph.constant(NEVER, FLOAT32), scores)
         return graph.op("MatMul", graph.op("Softmax", scores), values)

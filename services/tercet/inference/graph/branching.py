@@ -99,7 +99,8 @@ class BranchingAttention(GatheredAttention):
         )
         times_transposed = partial(graph.op, "com.microsoft.FusedMatMul", transB=1)
         parts = [times_transposed(each, queries, alpha=scale) for each in (resident_keys, keys)]
-        scores = self._cap(graph.transpose(graph.op("Concat", *parts, axis=2)))
+        scores = graph.transpose(graph.op("Concat", *parts, axis=2))
+        scores = graph.softcapped(scores, self._architecture.attention_softcap)
         weights = graph.op("Softmax", graph.op("Add", scores, mask))
         old, new = graph.ops(2, "Split", weights, self._key_counts, axis=3)
         from_old = graph.transpose(times_transposed(resident_values, old))

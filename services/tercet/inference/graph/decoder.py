@@ -127,9 +127,7 @@ class Decoder:
         x = graph.scaled(x, before, self._dtype)
         x = self._scheme.project_to_vocabulary(graph, x, self._tokens, head)
         logits = graph.scaled(graph.convert(x, self._dtype, FLOAT32), after)
-        if cap := architecture.logit_softcap:
-            logits = graph.scaled(graph.op("Tanh", graph.scaled(logits, 1 / cap)), cap)
-        return logits
+        return graph.softcapped(logits, architecture.logit_softcap)
 
     def _add_and_norm(
         self, x: Value, branch: Value | None, norm: Norm, epsilon: float

@@ -144,11 +144,6 @@ class GatheredAttention:
         joined = graph.op("Concat", *rows, axis=0) if len(rows) > 1 else rows[0]
         return graph.op("Gather", joined, self._order)
 
-    def _cap(self, scores: Value) -> Value:
-        """Apply the softcap, if the model has one, to scores that are already scaled."""
-        graph, cap = self._graph, self._architecture.attention_softcap
-        return graph.scaled(graph.op("Tanh", graph.scaled(scores, 1 / cap)), cap) if cap else scores
-
     def _place(self, x: Value, heads: int, norm: Norm | None, rotary: Rotary | None) -> Value:
         """Normalise each head, and turn it by its token's position."""
         graph, model = self._graph, self._architecture

@@ -104,6 +104,10 @@ class GraphWriter:
     def scaled(self, value: Value, factor: float, dtype: DTypeLike = np.float32) -> Value:
         return value if factor == 1 else self.op("Mul", value, self.constant(factor, dtype))
 
+    def softcapped(self, value: Value, cap: float | None) -> Value:
+        """Squeeze float32 values to within `cap` of zero, if there is one."""
+        return self.scaled(self.op("Tanh", self.scaled(value, 1 / cap)), cap) if cap else value
+
     def constant(self, values: ArrayLike, dtype: DTypeLike | None = None) -> Value:
         array = np.asarray(values, dtype, order="C")
         if array.nbytes > _INLINE_BYTES:

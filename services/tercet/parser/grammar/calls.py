@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
-from tercet.constraints.rules import Rules, either, quote
+from tercet.constraints.rules import Rules, either
 from tercet.constraints.schema.document import check_time
+from tercet.json_text import quote
 from tercet.parser.description import Body, CallSyntax, Envelope, Literal
 from tercet.parser.grammar.arguments import Arguments, write_arguments
 from tercet.parser.grammar.markup import Markup

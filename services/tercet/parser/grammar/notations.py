@@ -5,11 +5,12 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from tercet.constraints.rules import Rules, either, lacking, literal, quote
+from tercet.constraints.rules import Rules, either, lacking, literal
 from tercet.constraints.schema.notation import Notation, bare_text, counted
 from tercet.constraints.schema.patterns import matches_nothing
 from tercet.constraints.schema.shapes import Text
 from tercet.errors import InvalidInputError
+from tercet.json_text import quote
 from tercet.parser.description import Literal
 from tercet.parser.grammar.markup import Markup, leading_text, spell
 

@@ -7,7 +7,8 @@ an exit that leads into the grammar of calls, or else it is banned.
 from collections.abc import Sequence
 from dataclasses import replace
 
-from tercet.constraints.rules import ANY_TEXT, Rules, either, literal, quote
+from tercet.constraints.rules import ANY_TEXT, Rules, either, literal
+from tercet.json_text import quote
 from tercet.parser.description import NAME_KEYS, CallSyntax, Cue, Envelope, JsonArguments
 from tercet.parser.grammar.calls import Calls, Layout
 from tercet.parser.grammar.markup import Markup

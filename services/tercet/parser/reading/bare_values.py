@@ -5,11 +5,8 @@ import json
 import warnings
 
 from tercet.errors import InvalidInputError
-from tercet.json_text import load_json
+from tercet.json_text import load_json, quote
 from tercet.parser.reading.source import MalformedError
-
-quote = json.encoder.encode_basestring
-"""Gives text as a JSON string."""
 
 CONSTANTS = {"true": "true", "false": "false", "null": "null", "none": "null"}
 """The JSON for each of JSON's and Python's constants, in lower case."""

@@ -5,10 +5,9 @@ import string
 from dataclasses import dataclass, field
 
 from tercet.errors import InvalidInputError
-from tercet.json_text import load_json
+from tercet.json_text import load_json, quote
 from tercet.parser.description import IdStyle
 from tercet.parser.events import CallAborted, CallArguments, CallEnd, CallStart, Context, Event
-from tercet.parser.reading.bare_values import quote
 from tercet.parser.reading.source import Source
 from tercet.parser.reading.value_schema import ValueSchema
 

@@ -5,9 +5,9 @@ import json
 import re
 from contextlib import suppress
 
-from tercet.json_text import MAX_DEPTH
+from tercet.json_text import MAX_DEPTH, quote
 from tercet.parser.description import Literal
-from tercet.parser.reading.bare_values import CONSTANTS, python_json, quote, typed_json
+from tercet.parser.reading.bare_values import CONSTANTS, python_json, typed_json
 from tercet.parser.reading.calls import CallWriter
 from tercet.parser.reading.source import MalformedError, Sink, Source, Wait, first_of
 

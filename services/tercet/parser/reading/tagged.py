@@ -3,9 +3,9 @@
 import re
 from functools import lru_cache
 
-from tercet.json_text import MAX_DEPTH
+from tercet.json_text import MAX_DEPTH, quote
 from tercet.parser.description import Tagged
-from tercet.parser.reading.bare_values import quote, typed_json
+from tercet.parser.reading.bare_values import typed_json
 from tercet.parser.reading.calls import CallWriter
 from tercet.parser.reading.pattern import Pattern, pattern, scanner
 from tercet.parser.reading.source import MalformedError, Sink, Source, Wait
