@@ -43,7 +43,7 @@ class HistoryAdapter:
             numbered = _with_rules_first(numbered)
         if self._demands.one_system_message and (rules := _opening_rules(numbered)):
             numbered[: len(rules)] = [_joined(rules)]
-        if self._demands.rules_need_user_last and numbered[-1][1].role != "user":
+        if self._demands.rules_need_user_last and numbered[-1][1].role == "tool":
             return _with_rules_in_first_turn(numbered)
         return numbered
 
